@@ -147,6 +147,13 @@ class Lab(contextlib.ExitStack):
         script = f"flush ruleset\ntable bridge lab {{\n{chain}\n}}\n"
         self.switch.run("nft", "-f", "-", input=script)
 
+    def throttle(self, host, kilobits):
+        """Limits the host's link to so many kilobits a second each way; None lifts the limit."""
+        host = self.host(host)
+        limit = f"tbf rate {kilobits}kbit burst 4k latency 2s".split() if kilobits else []
+        for side, interface in ((host, host.interface), (self.switch, f"{host.port}wire")):
+            side.run("tc", "qdisc", "replace" if limit else "del", "dev", interface, "root", *limit)
+
     def delay(self, host, milliseconds):
         """Holds every frame to or from the host for that long, so a round trip gains twice that."""
         port = self.host(host).port
