@@ -19,7 +19,6 @@ from covey_models.learning.bounded import COUNT_WEIGHT, MARGIN
 from covey_models.learning.pace import Pace
 from covey_models.learning.packing import pack_floats, quantise, unpack_floats
 from covey_models.learning.plan import Plan
-from covey_models.learning.queries import BETAS
 from covey_models.learning.survey import Survey
 from covey_models.metrics import Metrics, estimate
 from covey_models.model import Model
@@ -40,6 +39,13 @@ _LARGEST_WEIGHT = 1e6
 # Signal-to-noise ratios from which bins count in full, and from which steps are full-sized.
 _RATIO_FOR_DETAIL = 100.0
 _RATIO_FOR_FULL_RATE = 300.0
+# Short memories: the first rounds' huge gradients must neither carry on nor damp the later ones.
+_BETAS = (0.5, 0.9)
+# Few inputs are negative, so Adam's first steps push all of a hidden unit's weights one way, and it
+# dies. A new model's hidden layers come up to speed over this part of the run.
+_WARM_UP = 0.2
+# The first rounds push down a class too rare to show in round 0. It needs longer steps to return.
+_RATE_OF_RARE_CLASSES = 1.5
 
 
 class Checkpoint(msgspec.Struct, frozen=True):
@@ -68,7 +74,7 @@ class Learner:
         self._weights = weights.copy()
         self._trained = trained
         self._scale = np.ones(self._shape.inputs + 1, np.float32)
-        self._adam = Adam(self._shape.size, *BETAS)
+        self._adam = Adam(self._shape.size, *_BETAS)
         self._rate = plan.task.gradient.learning_rate
         self._threshold = 1.0
         # What earlier runs released of their records; this run adds to it.
@@ -180,9 +186,20 @@ class Learner:
         values = len(sent) - output.shape[1] * self.plan.density
         noise *= MARGIN * settings.clip
         self.pace.observe(self.plan, self.round, gradient, noise, max(1, round(values)))
-        weights, rates = self._weights.copy(), queries.layer_rates(shape, self._decayed_rate())
-        self._adam.step(weights, gradient, rates * trained, settings.weight_decay)
+        weights = self._weights.copy()
+        self._adam.step(weights, gradient, self._rates() * trained, settings.weight_decay)
         self._move_to(weights)
+
+    def _rates(self) -> Floats:
+        rates = queries.layer_rates(self._shape, self._decayed_rate())
+        if not self._trained:
+            *hidden, output = self._shape.split(rates)
+            for layer in hidden:
+                layer *= min(1, self.round / (_WARM_UP * self.plan.rounds)) ** 2
+            shown = Survey.from_bytes(self.evidence, self._shape).peaks > 0
+            if shown.any():
+                output[~shown] *= _RATE_OF_RARE_CLASSES
+        return rates
 
     def _move_to(self, weights: Floats) -> None:
         """Hidden layers stay while a class rests, since no record holds its features in place."""
