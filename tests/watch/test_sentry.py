@@ -3,11 +3,14 @@
 import numpy as np
 import pytest
 
+from covey_device.sources.network.files import read_capture
 from covey_device.sources.source import Finding, Observations
 from covey_device.watch import evidence
 from covey_device.watch.episodes import MAX_ALERTS_A_MINUTE
 from covey_device.watch.post import Post
 from covey_device.watch.sentry import Sentry
+from covey_models.model_file import starter_model
+from tests.network import wire
 from tests.watch.sensing import FRIEND, PROBE, STRANGER, classifier, scan, seen
 
 
@@ -34,6 +37,16 @@ def test_an_alert_names_its_host_and_features_and_the_journal_gets_no_address(se
     [entry] = caplog.records
     assert (entry.COVEY_ALERT, entry.COVEY_COUNT) == ("scan", 5)
     assert STRANGER not in str(vars(entry))
+
+
+def test_an_alert_gives_coded_network_features_in_words(tmp_path):
+    probes = [(n / 100, wire.tcp(STRANGER, 9, FRIEND, n, wire.FIN | wire.SYN)) for n in range(5)]
+    (path := tmp_path / "probes.pcap").write_bytes(wire.capture(probes))
+    [flows], starter = read_capture(path, print), starter_model("network")
+    sentry = Sentry(starter.task, 0.001)
+    sentry.posts = [Post(starter, starter.task, shadow=False)]
+    [alert] = sentry.observe(flows, 0)
+    assert alert.details.features["opening"] == "impossible-flags"
 
 
 def test_stray_hits_are_no_alert_but_three_together_are(sentry):

@@ -3,20 +3,22 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from covey_device.sources.network.codes import CODES
 from covey_device.sources.network.flow import DESTINATION, Field, unpack_header
 from covey_device.sources.network.packets import ARP, ICMP, ICMPV6, TCP, UDP, Role
 from covey_models.arrays import Integers
 
-_TRANSPORTS = np.full(ARP + 1, 4, np.uint8)
-_TRANSPORTS[[TCP, UDP, ICMP, ICMPV6, ARP]] = 0, 1, 2, 2, 3
+_transport, _service, _answer = (CODES[name].index for name in ("transport", "service", "answer"))
 
-_OTHER, _LOOKUP, _WEB, _LOGIN = range(4)
-_SERVICES = np.full(1 << 16, _OTHER, np.uint8)
-_SERVICES[[53, 67, 68, 123, 137, 138, 546, 547, 1900, 5353, 5355]] = _LOOKUP
-_SERVICES[[80, 443, 8000, 8080, 8443]] = _WEB
-_SERVICES[[21, 22, 23, 1883, 3389, 5900, 8883]] = _LOGIN
+_TRANSPORTS = np.full(ARP + 1, _transport("other"), np.uint8)
+_TRANSPORTS[[TCP, UDP, ARP]] = _transport("tcp"), _transport("udp"), _transport("arp")
+_TRANSPORTS[[ICMP, ICMPV6]] = _transport("icmp")
 
-_SILENCE, _REFUSED, _ACCEPTED, _ANSWERED, _ACKNOWLEDGED = range(5)
+_SERVICES = np.full(1 << 16, _service("other"), np.uint8)
+_SERVICES[[53, 67, 68, 123, 137, 138, 546, 547, 1900, 5353, 5355]] = _service("lookup")
+_SERVICES[[80, 443, 8000, 8080, 8443]] = _service("web")
+_SERVICES[[21, 22, 23, 1883, 3389, 5900, 8883]] = _service("login")
+
 _SYSTEM_PORTS = 1024
 _TRACEROUTE_PORTS = 33434, 33534
 
@@ -55,8 +57,8 @@ def flow_features(flows: Integers) -> dict[str, NDArray[np.generic]]:
         "opening": roles,
         "answer": np.select(
             [count > 0 for count in (*signs, received)],
-            [_ANSWERED, _ACCEPTED, _REFUSED, _ACKNOWLEDGED],
-            _SILENCE,
+            list(map(_answer, ("data", "accepted", "refused", "acknowledged"))),
+            _answer("silence"),
         ),
         "closed": flows[:, Field.CLOSES] > 0,
         "duration_ms": (flows[:, Field.LATEST] - flows[:, Field.BORN]) // 1000,
