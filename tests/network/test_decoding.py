@@ -96,6 +96,13 @@ def test_fragments_join_the_flow_of_their_first(read):
     ]
 
 
+def test_an_ipv6_length_of_zero_is_taken_from_the_wire_unless_nothing_follows(read):
+    large = wire.tcp(CLIENT6, 1, SERVER6, 2, ACK, 9000)
+    packets = [large[:4] + bytes(2) + large[6:], wire.ip(CLIENT6, SERVER6, 59, b"") + bytes(6)]
+    rows = read(wire.capture(enumerate(packets)))
+    assert [(row["ends"][3], row["mean_payload_sent"]) for row in rows] == [(2, 9000), (0, 0)]
+
+
 def test_a_length_left_at_zero_by_offloading_is_taken_from_the_wire(read):
     packet = wire.tcp(CLIENT, 1, SERVER, 2, ACK, 9000)
     (row,) = read(wire.capture([(0, packet[:2] + bytes(2) + packet[4:])], snap=96))

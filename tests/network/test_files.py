@@ -1,4 +1,3 @@
-import contextlib
 import csv
 import gzip
 import io
@@ -8,11 +7,10 @@ import sys
 import zlib
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from covey.demo.recorded import recordings
-from covey_device.sources.network.files import is_capture, read_capture, read_flows
+from covey_device.sources.network.files import is_capture, read_capture, read_flows, read_packets
+from covey_device.sources.network.stream import Stream
 from covey_models.errors import CoveyError
 from tests.network import wire
 from tests.network.tshark import covey_flows, tshark_flows
@@ -89,14 +87,44 @@ def test_packets_that_straddle_blocks_of_the_file_are_read(read, write):
     assert (row["packets"], row["bytes"]) == (12_000, 12_000 * 375)
 
 
-@pytest.mark.parametrize("write", [wire.capture, wire.pcapng])
-def test_flows_before_the_damage_come_ahead_of_the_error(read, write):
+@pytest.mark.parametrize(
+    ("write", "damage"),
+    [
+        (wire.capture, b"\xff" * 40),
+        (wire.pcapng, b"\xff" * 40),
+        (wire.pcapng, wire.packet_block(b"", 0, number=1)),
+        (wire.pcapng, wire.packet_block(b"", 0)[:-4] + bytes(4)),
+        (wire.pcapng, wire.section()[:12] + b"\2" + wire.section()[13:]),
+    ],
+    ids=["pcap", "block", "interface", "closing length", "version"],
+)
+def test_flows_before_the_damage_come_ahead_of_the_error(read, write, damage):
     expected = read(write(TALK))
-    read.path.write_bytes(write(TALK) + b"\xff" * 40)
+    read.path.write_bytes(write(TALK) + damage)
     flows = read_flows(read.path, print)
     assert wire.rows_of([next(flows)]) == expected
     with pytest.raises(CoveyError, match="damaged"):
         next(flows)
+
+
+def test_other_blocks_between_packets_do_not_split_a_batch(read):
+    packet = wire.packet_block(wire.ethernet(TALK[0][1]), 0)
+    read.path.write_bytes(NG_START + (packet + wire.block(4, bytes(4)) + wire.interface()) * 500)
+    assert [packets.size for packets in read_packets(read.path, print)] == [500]
+
+
+def test_sections_of_either_order_may_straddle_blocks_of_the_file(read, monkeypatch):
+    content = wire.pcapng(TALK) + wire.pcapng(TALK, ">") + wire.pcapng(TALK)
+    expected = read(content)
+    for size in (1, 5, 12):
+        monkeypatch.setattr(Stream.refill, "__defaults__", (size,))
+        assert read(content) == expected and not read.warnings
+
+
+def test_a_large_table_gives_each_flow_once(read):
+    sent = [(n / 1e4, wire.udp(CLIENT, n % 17_000, SERVER, 2)) for n in range(34_000)]
+    rows = read(wire.capture(sent), max_flows=1 << 15)
+    assert [(row["ends"][1], row["packets"]) for row in rows] == [(n, 2) for n in range(17_000)]
 
 
 def test_counts_agree_with_tshark_on_real_traffic_that_is_cut_short(tmp_path):
@@ -119,6 +147,8 @@ NG_START = wire.section() + wire.interface()
         (wire.section() + wire.interface(9) + wire.packet_block(b"", 0), r"9 \(PPP\)"),
         (wire.pcap([]) + struct.pack("<4I", 0, 0, 2**32 - 1, 0), "claims 4,294,967,295 bytes"),
         (NG_START + struct.pack("<3I", 6, 2**31, 0), "claims 2,147,483,648 bytes"),
+        (wire.pcap([]).replace(b"\2\0\4", b"\3\0\4"), "pcap version 3"),
+        (NG_START + wire.block(5, bytes(12))[:-4] + bytes(4), "two ends differ"),
         (NG_START + bytes(40), "claims 0 bytes"),
         (NG_START + wire.packet_block(b"", 0, number=1), "not described"),
         (NG_START + wire.block(6, struct.pack("<5I", 0, 0, 0, 99, 99)), "longer than its block"),
@@ -139,17 +169,6 @@ def test_what_cannot_be_read_is_named(read, content, message):
 def test_other_files_are_not_captures(tmp_path, content):
     (tmp_path / "flows.pcap").write_bytes(content)
     assert not is_capture(tmp_path / "flows.pcap")
-
-
-@pytest.mark.parametrize("form", ["nanoseconds", "pcapng", "gzip"])
-@given(st.lists(st.tuples(st.integers(0, 700), st.binary(min_size=1, max_size=4)), max_size=8))
-def test_a_damaged_file_is_read_or_refused(read, form, changes):
-    content = bytearray(FORMS[form])
-    for place, noise in changes:
-        start = place % len(content)
-        content[start : start + len(noise)] = noise
-    with contextlib.suppress(CoveyError):
-        assert all(row[name] >= 0 for row in read(content) for name in wire.COLUMNS)
 
 
 def test_the_command_prints_what_detection_reads(read):

@@ -1,6 +1,7 @@
 """What every source gives the agent. Addresses travel beside the values, never among them."""
 
 import ipaddress
+import socket
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -31,7 +32,9 @@ def pack_address(text: str) -> bytes:
 
 
 def address_text(packed: bytes) -> str:
-    return str(ipaddress.ip_address(packed[12:] if packed.startswith(_IPV4_PREFIX) else packed))
+    if packed.startswith(_IPV4_PREFIX):
+        return socket.inet_ntoa(packed[12:])
+    return socket.inet_ntop(socket.AF_INET6, packed)
 
 
 class Finding(NamedTuple):

@@ -60,6 +60,7 @@ _TRANSPORT = _layout(
 _USUAL_ARP = 0x0800_06_04
 _HOP_BY_HOP, _ROUTING, _FRAGMENT, _OPTIONS = 0, 43, 44, 60
 _IS_EXTENSION = np.isin(np.arange(256), (_HOP_BY_HOP, _ROUTING, _FRAGMENT, _OPTIONS))
+_NO_NEXT_HEADER = 59
 _MOST_EXTENSIONS = 8
 
 
@@ -106,7 +107,7 @@ class _Decoder:
         return slice(None) if chosen.all() else np.flatnonzero(chosen)
 
     def _pass(self, rows: Integers | slice, header: Integers | int, stated: Integers) -> None:
-        # A card that segments for its host leaves the stated length at zero.
+        # The stated length is zero where a card segments for its host, and over 64 KiB.
         on_wire = self.lengths[rows]
         self.lengths[rows] = np.where(stated > 0, np.minimum(stated, on_wire), on_wire) - header
         self.places[rows] += header
@@ -133,7 +134,9 @@ class _Decoder:
             headers["destination"],
         )
         packets.protocols[rows] = headers["protocol"]
-        self._pass(rows, _IPV6.itemsize, headers["length"].astype(np.int64) + _IPV6.itemsize)
+        length = headers["length"].astype(np.int64)
+        unstated = (length == 0) & (headers["protocol"] != _NO_NEXT_HEADER)
+        self._pass(rows, _IPV6.itemsize, np.where(unstated, 0, length + _IPV6.itemsize))
         rows = np.arange(len(self.ends))[rows]
         for _ in range(_MOST_EXTENSIONS):
             whole = self.places[rows] + _EXTENSION.itemsize <= self.ends[rows]

@@ -76,17 +76,22 @@ def _release(held: list[Looks], in_progress: Integers) -> Iterator[Looks]:
 
 
 def last_looks(batches: Iterable[Packets], extractor: Extractor) -> Iterator[Looks]:
-    """One look for each flow. Flows that ended between two checkpoints come as they began."""
+    """One look for each flow. Flows that are released together come as they began."""
     held: list[Looks] = []
     waiting: list[Packets] = []
+    count = released_at = 0
     for packets in batches:
         waiting.append(packets)
+        count += packets.size
         # Full batches cost the least for each packet.
-        while sum(part.size for part in waiting) >= (room := extractor.until_checkpoint):
+        while count - extractor.packets >= (room := extractor.until_checkpoint):
             joined = join(waiting)
             held += extractor.add(joined.take(slice(room)))
             waiting = [joined.take(slice(room, None))]
-            yield from _release(held, extractor.table.serials())
+            # A release goes through every open flow, so a large table has them less often.
+            if extractor.packets - released_at >= len(extractor.table):
+                released_at = extractor.packets
+                yield from _release(held, extractor.table.serials())
     held += all_looks([join(waiting)] if waiting else [], extractor)
     yield from _release(held, np.empty(0, np.int64))
 

@@ -78,6 +78,10 @@ def gather(buffer: bytes, places: Integers, layout: np.dtype[Any] | str) -> NDAr
     return everywhere[places].view(layout)
 
 
+def is_supported(links: Integers) -> NDArray[np.bool_]:
+    return np.isin(links, list(_HEADERS))
+
+
 def require_supported(link: int) -> None:
     if link not in _HEADERS:
         name = f" ({_OTHER_LINKS[link]})" if link in _OTHER_LINKS else ""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from covey_device.sources.network.frames import SECOND, Frames, gather, require_supported
-from covey_device.sources.network.stream import MAX_RECORD_BYTES, Stream, damaged
+from covey_device.sources.network.stream import BATCH_FRAMES, MAX_RECORD_BYTES, Stream, damaged
 
 # By its first bytes: a file's byte order, fractions in a microsecond and record header's length.
 MAGICS = {
@@ -18,16 +18,17 @@ MAGICS = {
         (0xA1B2CD34, 1, 24),
     )
 }
-_FILE_HEADER = 24
-_MOST_FRAMES = 8192
+_FILE_HEADER, _MAJOR_VERSION = 24, 2
 
 
 def read_pcap(stream: Stream) -> Iterator[Frames]:
     if stream.size < _FILE_HEADER:
         return
     order, fractions, header = MAGICS[stream.buffer[:4]]
-    # The upper bits tell of a frame check sequence.
-    link = struct.unpack_from(f"{order}I", stream.buffer, 20)[0] & 0xFFFF
+    major, link = struct.unpack_from(f"{order}4xH14xI", stream.buffer)
+    if major != _MAJOR_VERSION:
+        raise damaged(f"it claims pcap version {major}")
+    link &= 0xFFFF  # The upper bits tell of a frame check sequence.
     require_supported(link)
     layout = np.dtype([(name, f"{order}u4") for name in ("seconds", "fraction", "kept", "wire")])
     kept_at = struct.Struct(f"{order}8xI").unpack_from
@@ -35,7 +36,7 @@ def read_pcap(stream: Stream) -> Iterator[Frames]:
     while True:
         buffer, size, places = stream.buffer, stream.size, []
         # The only work done for each packet in Python.
-        for _ in range(_MOST_FRAMES):
+        for _ in range(BATCH_FRAMES):
             following = place + header + kept_at(buffer, place)[0]
             if following > size:
                 break

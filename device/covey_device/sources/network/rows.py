@@ -1,7 +1,5 @@
 """Flows as CSV: who spoke, how much, and every feature of the `network` task."""
 
-import functools
-import socket
 from collections.abc import Iterable
 from typing import BinaryIO
 
@@ -16,21 +14,15 @@ from covey_models.tasks.loading import load_task
 _LEADING = "time,source,source_port,destination,destination_port,protocol,packets,bytes"
 _NAMES = {TCP: "tcp", UDP: "udp", ICMP: "icmp", ICMPV6: "icmpv6", SCTP: "sctp", ARP & 0xFF: "arp"}
 _PROTOCOLS = np.array([_NAMES.get(number, str(number)) for number in range(256)], object)
-_IPV4_PREFIX = bytes(10) + b"\xff\xff"
-
-
-@functools.lru_cache(4096)
-def _address(packed: bytes) -> str:
-    return socket.inet_ntoa(packed[12:]) if packed[:12] == _IPV4_PREFIX else address_text(packed)
 
 
 def _lines(looks: Looks) -> str:
     ends, (count, features) = looks.ends, looks.values.shape
     leading = (
         *np.divmod(np.maximum(looks.stamps, 0), SECOND),
-        list(map(_address, ends["source"].tolist())),
+        list(map(address_text, ends["source"].tolist())),
         ends["source_port"],
-        list(map(_address, ends["destination"].tolist())),
+        list(map(address_text, ends["destination"].tolist())),
         ends["destination_port"],
         _PROTOCOLS[ends["protocol"]],
         looks.packets,

@@ -8,6 +8,7 @@ from covey_device.sources.network.frames import PADDING
 from covey_models.errors import CoveyError
 
 MAX_RECORD_BYTES = 16 << 20
+BATCH_FRAMES = 8192
 
 _GZIP = b"\x1f\x8b"
 _BLOCK_BYTES = 2 << 20
