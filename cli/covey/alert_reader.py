@@ -12,7 +12,7 @@ from covey.moments import local_time
 from covey.remote import Operator
 from covey_models.errors import CoveyError, printable
 from covey_models.spreadsheet import csv_cell
-from covey_protocol.alerts import Details, Evidence, Severity, open_as_operator
+from covey_protocol.alerts import Details, Evidence, Severity, open_details, open_evidence
 from covey_protocol.errands import FetchEvidence
 from covey_protocol.membership import parse_sealing_key
 from covey_protocol.reports import AlertEntry
@@ -20,7 +20,7 @@ from covey_protocol.workstation import vault
 
 
 class OpenedAlert(msgspec.Struct, frozen=True):
-    """`details` is None if they were not sealed for this fleet's alert key."""
+    """`details` is None if they are damaged, or were not sealed for this fleet's alert key."""
 
     id: int
     time: datetime
@@ -41,11 +41,7 @@ class AlertReader:
         self._key = parse_sealing_key(vault.read_secret(path, passphrase), path)
 
     def open(self, entry: AlertEntry) -> OpenedAlert:
-        alert = entry.alert
-        try:
-            details = open_as_operator(self._key, alert.details, Details)
-        except ValueError:
-            details = None
+        alert, details = entry.alert, open_details(self._key, entry.alert.details)
         time = datetime.fromtimestamp(max(0, alert.time), timezone.utc)
         facts = (alert.task, alert.kind, alert.severity, alert.count, alert.model, alert.shadow)
         return OpenedAlert(entry.id, time, alert.time_confirmed, entry.device, *facts, details)
@@ -57,12 +53,15 @@ class AlertReader:
         try:
             if not receipt or receipt.error:
                 raise ValueError(receipt.error if receipt else "it is out of reach, or armed")
-            evidence = open_as_operator(self._key, receipt.evidence, Evidence)
+            return evidence_text(open_evidence(self._key, receipt.evidence))
         except ValueError as error:
             cause = printable(str(error))
             raise CoveyError(f"no evidence for alert {id} from {entry.device}: {cause}") from None
-        table: list[Sequence[object]] = [evidence.columns, *evidence.rows]
-        return "\n".join(",".join(map(_cell, row)) for row in table)
+
+
+def evidence_text(evidence: Evidence) -> str:
+    table: list[Sequence[object]] = [evidence.columns, *evidence.rows]
+    return "\n".join(",".join(map(_cell, row)) for row in table)
 
 
 def _cell(value: object) -> str:
@@ -70,9 +69,9 @@ def _cell(value: object) -> str:
     return "" if value is None else csv_cell(printable(text))
 
 
-def _summary(details: Details | None) -> str:
+def summary(details: Details | None) -> str:
     if details is None:
-        return "(not for this alert key)"
+        return "(damaged, or not for this alert key)"
     features = (
         f"{name}={value:g}" if isinstance(value, float) else f"{name}={value or 'missing'}"
         for name, value in details.features.items()
@@ -95,7 +94,7 @@ def show_alerts(alerts: list[OpenedAlert], *, as_json: bool) -> None:
                 alert.kind + f" (shadow of model {alert.model})" * alert.shadow,
                 alert.severity,
                 alert.count,
-                _summary(alert.details),
+                summary(alert.details),
             ]
             for alert in alerts
         ]

@@ -6,6 +6,7 @@ from datetime import date, datetime
 from covey_models.errors import CoveyError, shorten
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+_YEAR_3000 = 32_503_680_000
 _PART = r"(\d+(?:\.\d+)?) ?(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:ours?)?|d(?:ays?)?) ?"
 _MOMENT = re.compile(
     r"(?:(\d{4})[-/.](\d\d?)[-/.](\d\d?)[t ]+)?(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?"
@@ -22,6 +23,12 @@ def parse_duration(text: str) -> float:
 
 def parse_moment(text: str, now: float) -> float:
     """Seconds since 1970. With no zone it is local time, and with no date it is today."""
+    if not 0 <= (seconds := _read_moment(text, now)) < _YEAR_3000:
+        raise CoveyError(f"{shorten(text)} is not between the years 1970 and 3000")
+    return seconds
+
+
+def _read_moment(text: str, now: float) -> float:
     folded = text.strip().lower()
     if folded == "now":
         return now

@@ -7,16 +7,19 @@ import msgspec
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 from msgspec import Meta
 
-from covey_models.tasks.schema import TaskName, Text
+from covey_models.tasks.schema import MAX_COLUMNS, TaskName, Text
 from covey_protocol.errands import Seconds
 from covey_protocol.sealing import seal, unseal
 
 MAX_DETAILS_BYTES = 4096
 MAX_EVIDENCE_BYTES = 1 << 20
-_MAX_OPENED_BYTES = 16 << 20
+# A small seal can unpack into a thousand times its size, and each byte of that into an object.
+_MAX_OPENED_DETAILS, _MAX_OPENED_EVIDENCE = 16 << 10, 16 << 20
+_MAX_ROWS, _MAX_CELLS = 1000, MAX_COLUMNS + 16
 
 Severity = Literal["info", "medium", "high", "critical"]
 Count = Annotated[int, Meta(ge=0, lt=2**53)]
+_Row = Annotated[list[float | int | str | None], Meta(max_length=_MAX_CELLS)]
 
 T = TypeVar("T")
 
@@ -51,8 +54,8 @@ class Details(msgspec.Struct, frozen=True):
 class Evidence(msgspec.Struct, frozen=True):
     """The records before an alert. The first column is seconds since the alert's time."""
 
-    columns: list[str]
-    rows: list[list[float | int | str | None]]
+    columns: Annotated[list[str], Meta(max_length=_MAX_CELLS)]
+    rows: Annotated[list[_Row], Meta(max_length=_MAX_ROWS)]
 
 
 def seal_for_operator(alert_key: bytes, value: Details | Evidence) -> bytes:
@@ -63,13 +66,27 @@ def seal_for_operator(alert_key: bytes, value: Details | Evidence) -> bytes:
     return public + seal(secret, public + alert_key, zlib.compress(msgspec.msgpack.encode(value)))
 
 
-def open_as_operator(key: X25519PrivateKey, sealed: bytes, kind: type[T]) -> T:
-    """Raises ValueError unless it was sealed for this key."""
+def open_details(key: X25519PrivateKey, sealed: bytes) -> Details | None:
+    """None unless they were sealed for this key, and are sound."""
+    try:
+        return open_as_operator(key, sealed, Details, _MAX_OPENED_DETAILS)
+    except ValueError:
+        return None
+
+
+def open_evidence(key: X25519PrivateKey, sealed: bytes) -> Evidence:
+    """Raises ValueError unless it was sealed for this key, and is sound."""
+    return open_as_operator(key, sealed, Evidence, _MAX_OPENED_EVIDENCE)
+
+
+def open_as_operator(
+    key: X25519PrivateKey, sealed: bytes, kind: type[T], most_bytes: int = _MAX_OPENED_DETAILS
+) -> T:
     public = sealed[:32]
     secret = key.exchange(X25519PublicKey.from_public_bytes(public))
     packed = unseal(secret, public + key.public_key().public_bytes_raw(), sealed[32:])
     try:
-        content = zlib.decompressobj().decompress(packed, _MAX_OPENED_BYTES)
+        content = zlib.decompressobj().decompress(packed, most_bytes)
         return msgspec.msgpack.decode(content, type=kind)
     except (zlib.error, RecursionError) as error:
         raise ValueError(error) from None

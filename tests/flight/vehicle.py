@@ -75,7 +75,7 @@ def tlog(frames):
 
 
 def sentence(body):
-    return f"${body}*{functools.reduce(operator.xor, body.encode()):02X}\r\n".encode()
+    return f"${body}*{functools.reduce(operator.xor, body.encode(), 0):02X}\r\n".encode()
 
 
 @dataclass

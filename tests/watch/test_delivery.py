@@ -6,7 +6,7 @@ import sqlite3
 import pytest
 
 from covey_device.watch import alert_queue
-from covey_protocol.alerts import Details, Evidence, open_as_operator
+from covey_protocol.alerts import open_details, open_evidence
 from covey_protocol.errands import FetchEvidence
 from tests.watch.fleet import EPOCH, Board, WatchingFleet
 from tests.watch.sensing import STRANGER, classifier, scan
@@ -40,8 +40,8 @@ def test_an_alert_crosses_a_region_once_and_only_the_operator_reads_its_details(
     [entry] = fleet.alerts()
     assert (entry.device, entry.alert.kind, entry.alert.model) == ("d1", "scan", 1)
     assert entry.alert.time == pytest.approx(date, abs=0.01) and entry.alert.time_confirmed
-    assert open_as_operator(fleet.alert_key, entry.alert.details, Details).hosts == {STRANGER: 5}
-    assert len(open_as_operator(fleet.alert_key, fetch(fleet, entry).evidence, Evidence).rows) == 5
+    assert open_details(fleet.alert_key, entry.alert.details).hosts == {STRANGER: 5}
+    assert len(open_evidence(fleet.alert_key, fetch(fleet, entry).evidence).rows) == 5
     assert len({packet.payload for packet in sent if packet.topic.endswith("/alerts")}) == 1
     stored = (tmp_path / "d1" / "alerts.db").read_bytes()
     assert not any(STRANGER.encode() in data for data in [stored, *(p.payload for p in sent)])

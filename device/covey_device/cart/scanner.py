@@ -9,23 +9,35 @@ from covey_device.sources.ports import Port
 from covey_device.sources.sensor.lines import LineSplitter
 
 # Scanners may frame a code with control characters, and name its symbology first, as in `]E0`.
-_FRAMING = re.compile(rb"^[\0- ]*(\][A-Za-z][0-9A-Za-z])?|[\0- ]+$")
+_FRAMING = bytes(range(ord(" ") + 1))
+_SYMBOLOGY = re.compile(rb"^\][A-Za-z][0-9A-Za-z]")
 _MOST_AT_ONCE = 32
+
+
+class Barcodes:
+    """Cuts a scanner's bytes into codes."""
+
+    def __init__(self) -> None:
+        self._lines = LineSplitter(Counter())
+
+    def feed(self, chunk: bytes) -> list[str]:
+        """An empty chunk is a silence, which ends the code of a scanner that sends no line end."""
+        lines = self._lines.feed(chunk.replace(b"\x03", b"\n") or b"\n")[:_MOST_AT_ONCE]
+        codes = (_SYMBOLOGY.sub(b"", line.lstrip(_FRAMING)).strip(_FRAMING) for line in lines)
+        return [code.decode("latin-1") for code in codes if code]
 
 
 class Scanner:
     def __init__(self, port: str, baud: int) -> None:
         self._port = Port(port, baud, time.monotonic, prompt=True)
-        self._opening, self._lines = 0, LineSplitter(Counter())
+        self._opening, self._barcodes = 0, Barcodes()
 
     def read(self) -> list[str]:
         """Waits under half a second."""
         chunk = b"".join(part.data for part in self._port.read())
         if self._opening != self._port.openings:
-            self._opening, self._lines = self._port.openings, LineSplitter(Counter())
-        # One that is set to send no line end is done when it falls silent.
-        lines = self._lines.feed(chunk.replace(b"\x03", b"\n") or b"\n")[:_MOST_AT_ONCE]
-        return [code for line in lines if (code := _FRAMING.sub(b"", line).decode("latin-1"))]
+            self._opening, self._barcodes = self._port.openings, Barcodes()
+        return self._barcodes.feed(chunk)
 
     def problem(self) -> str:
         """Only a failure of the port: silence would tell the gateway that nobody shops."""
