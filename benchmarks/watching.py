@@ -1,4 +1,4 @@
-"""What keeping watch costs: python -m benchmarks.watching [verdict|memory|writes|alert]...
+"""What keeping watch costs: python -m benchmarks.watching [verdict|idle|memory|writes|alert]...
 
 All but the first run a real agent on a test host, with Mosquitto, live capture and MAVLink.
 """
@@ -16,13 +16,17 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+from msgspec.structs import replace
 
 import covey
 from covey.demo.replay import lab_records
+from covey_device.cart.settings import CartSettings, PairingSettings
 from covey_device.service import opened_store
-from covey_device.settings import RecordSettings
+from covey_device.settings import RecordSettings, load_settings, save_settings
+from covey_device.shelf import ModelShelf
 from covey_device.sources.flight.files import read_flight_log
 from covey_device.sources.flight.settings import FlightSettings
+from covey_device.sources.network.settings import NetworkSettings
 from covey_device.sources.source import ENDS
 from covey_device.storage.sensed import Slice
 from covey_device.watch.watch import SLICE_SECONDS
@@ -32,6 +36,8 @@ from covey_models.model_file import starter_model
 from covey_models.privacy.accountant import Spend
 from covey_models.tasks.loading import load_task
 from covey_protocol.errands import Labelling, Mark
+from tests.cart import shop
+from tests.flight.cable import Cable
 from tests.flight.vehicle import Vehicle, tlog
 from tests.hosts import peak_memory, wait_until
 from tests.watch.airfield import Airfield
@@ -39,6 +45,7 @@ from tests.watch.airfield import Airfield
 WEEK_MINUTES = 7 * 24 * 60
 WRITING_MINUTES = 5
 SCANS = 10
+IDLE_SECONDS = 60
 
 # Forty steady flows, which give a little more than the 200 records a minute that are kept.
 _CHATTER = """
@@ -118,6 +125,38 @@ def busy_drone(scratch, seconds, *, full):
         yield field
 
 
+def idle(scratch):
+    """Agents side by side on one gateway, for a minute, which holds one write of sensed records."""
+    cable = Cable(scratch)
+    drone, cart = {"flight": FlightSettings()}, CartSettings(scanner=cable.port)
+    kinds = {
+        "plain": ("no source", {"network": None}),
+        "quiet": ("capture, and a silent MAVLink port", drone),
+        "parked": ("capture, and a disarmed autopilot's 32 messages a second", drone),
+        "down": ("capture of an interface that is absent", {"network": NetworkSettings("absent0")}),
+        "cart": (
+            "a cart with a model, a scanner and pairing",
+            {"network": None, "cart": replace(cart, pairing=PairingSettings())},
+        ),
+    }
+    with cable, Airfield(scratch, tuple(kinds)) as field:
+        field.enrol()
+        for name, (_, settings) in kinds.items():
+            save_settings(scratch / name, replace(load_settings(scratch / name), **settings))
+        shop.write_catalogue(scratch / "cart", shop.TASK.baskets.items.items())
+        ModelShelf(scratch / "cart").install(shop.model())
+        field.open()
+        field.fly("parked", 1, seconds=3 * IDLE_SECONDS, ground=3 * IDLE_SECONDS)
+        wait_until(lambda: "may train" in field.log("parked"), 60)
+        time.sleep(10)
+        agents = [psutil.Process(field.running[name].pid) for name in kinds]
+        before = [sum(agent.cpu_times()[:2]) for agent in agents]
+        time.sleep(IDLE_SECONDS)
+        for (what, _), agent, spent in zip(kinds.values(), agents, before, strict=True):
+            share = (sum(agent.cpu_times()[:2]) - spent) / IDLE_SECONDS
+            yield f"Idle agent, {what}", f"{share:.2%} of a core"
+
+
 def memory(scratch):
     """Three runs on a full store, and scans of every port during the last."""
     with busy_drone(scratch, 300, full=True) as field:
@@ -174,7 +213,7 @@ def alert(scratch):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (verdict, memory, writes, alert)}
+    parts = {part.__name__: part for part in (verdict, idle, memory, writes, alert)}
     print("| Keeping watch | Measured |\n|---|---|")
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
