@@ -37,6 +37,7 @@ MAX_RETRY_SECONDS = 2.5
 # Past this, reading pauses and the broker holds the rest, so our memory does not follow the fleet.
 MAX_WAITING_BYTES = 2 << 20
 _PAUSE_SECONDS = 5.0
+_JAM_SECONDS = 30.0
 _CONNECT_SECONDS = 15
 # Above the slowest way to fail: a name lookup, a connection and a handshake, each timing out.
 _STALL_SECONDS = 120.0
@@ -56,11 +57,19 @@ def _send_without_delay(_client: mqtt.Client, _data: Any, stream: Any) -> None:
 
 class _Client(mqtt.Client):
     pulse: Pulse
+    drained_at: float
 
     def loop_misc(self) -> MQTTErrorCode:
         """paho's thread comes through here at least once a second."""
         self.pulse.beat()
+        if not self.want_write():
+            self.drained_at = self.pulse.last
         return super().loop_misc()
+
+    def loop_read(self, max_packets: int = 1) -> MQTTErrorCode:
+        """Any bytes answer a ping. Its own answer may wait behind minutes of a large packet."""
+        self._ping_t = 0.0
+        return super().loop_read(max_packets)
 
 
 class Link:
@@ -69,10 +78,10 @@ class Link:
     def __init__(self, membership: Membership, endpoint: Endpoint) -> None:
         self._membership, self._endpoint = membership, endpoint
         tls_context(membership.folder)  # Fails at once on damaged certificates.
-        self._events: queue.SimpleQueue[Packet | mqtt.Client] = queue.SimpleQueue()
+        self._events: queue.SimpleQueue[Packet | _Client] = queue.SimpleQueue()
         # Each total has one writer, so neither needs a lock.
         self._bytes_queued = self._bytes_taken = 0
-        self._client: mqtt.Client | None = None
+        self._client: _Client | None = None
         self._subscribed: list[str] = []
         self._closing = threading.Event()
         self._keeper = threading.Thread(target=self._keep_connected, name="link", daemon=True)
@@ -106,9 +115,14 @@ class Link:
             self._subscribed = topics
 
     def publish(self, packets: list[Packet]) -> None:
-        if self._client and not self.problem:
-            for packet in packets:
-                self._client.publish(packet.topic, packet.payload, retain=packet.retain)
+        if not (packets and self._client) or self.problem:
+            return
+        # paho queues without limit at QoS 0, so retries would pile up on a link that is too slow.
+        if self._client.want_write() and time.monotonic() - self._client.drained_at > _JAM_SECONDS:
+            self._endpoint.dropped["backlog"] += len(packets)
+            return
+        for packet in packets:
+            self._client.publish(packet.topic, packet.payload, retain=packet.retain)
 
     def next_event(self, timeout: float) -> Packet | Event | None:
         try:
@@ -155,7 +169,7 @@ class Link:
             # Jitter keeps a whole fleet from returning at the same instant.
             self._closing.wait(random.uniform(delay / 2, delay))
 
-    def _new_client(self, broker: str, certificate: str) -> mqtt.Client:
+    def _new_client(self, broker: str, certificate: str) -> _Client:
         """A fresh client carries no half-sent packets over."""
         folder = self._membership.folder
         identity, will = self._endpoint.identity, self._endpoint.last_will()
@@ -172,7 +186,7 @@ class Link:
         if will:
             client.will_set(will.topic, will.payload, retain=True)
         client.tls_set_context(tls_context(folder, certificate=certificate))
-        client.pulse = self.pulse
+        client.pulse, client.drained_at = self.pulse, time.monotonic()
         client.on_message = self._on_message
         client.on_socket_open = _send_without_delay
         return client
@@ -187,12 +201,13 @@ class Link:
         network_threads: list[threading.Thread] = []
         reason = "it refused our certificate, which may be expired, revoked or another fleet's"
 
-        def on_connect(_client: Any, _data: Any, _flags: Any, code: Any, _more: Any) -> None:
+        # paho closes a pair of sockets only when the client is freed, so this must not hold it.
+        def on_connect(connected: Any, _data: Any, _flags: Any, code: Any, _more: Any) -> None:
             nonlocal reason
             reason = f"it refused us ({code})" if code.is_failure else "connection lost"
             if not code.is_failure:
                 self.problem = ""
-                self._events.put(client)
+                self._events.put(connected)
                 network_threads.append(threading.current_thread())
             answered.set()
 
@@ -214,7 +229,9 @@ class Link:
                     thread.join()
         finally:
             client.disconnect()
-            client.loop_stop()
+            # paho's thread erases its own handle as it ends, even while this is looking at it.
+            with contextlib.suppress(AttributeError):
+                client.loop_stop()
             if stream := client.socket():
                 with contextlib.suppress(OSError):
                     stream.close()
