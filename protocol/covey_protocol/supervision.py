@@ -15,6 +15,8 @@ from types import ModuleType
 from typing import NamedTuple
 
 _REPORT_SECONDS = 1.0
+# systemd ignores a whole message of over 4,096 bytes, and with it the word to the watchdog.
+_STATUS_CHARACTERS = 1000
 
 _log = logging.getLogger(__name__)
 
@@ -69,7 +71,8 @@ def report(pulses: Sequence[Pulse], status: str, now: float) -> str:
     stalled = [pulse.name for pulse in pulses if now - pulse.last > pulse.patience_seconds]
     if stalled:
         return f"STATUS=stalled: {', '.join(stalled)}"
-    return f"WATCHDOG=1\nSTATUS={' '.join(status.split())}"
+    line = "".join(filter(str.isprintable, " ".join(status.split())))
+    return f"WATCHDOG=1\nSTATUS={line[:_STATUS_CHARACTERS]}"
 
 
 class Supervisor:

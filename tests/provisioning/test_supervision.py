@@ -40,3 +40,8 @@ def test_systemd_hears_of_the_start_a_stall_and_the_stop(monkeypatch):
     assert heard[0].startswith("READY=1\nWATCHDOG=1")
     assert heard[-1].startswith("STOPPING=1")
     assert "supervisor" not in {thread.name for thread in threading.enumerate()}
+
+
+def test_no_status_keeps_the_watchdog_from_being_fed():
+    message = report([], "\0\udc80" + "🛩" * 5000, now=0)
+    assert len(f"READY=1\n{message}".encode()) < 4096 and "\0" not in message
