@@ -44,7 +44,7 @@ def make_statement(folder: Path) -> Statement:
         settings, entries = load_settings(folder), store.ledger.read()
         budget = settings.privacy
         rows = []
-        for number, segment in enumerate(entries.segments):
+        for number, segment in entries.kept().items():
             spent = segment.spent.epsilon(budget.delta)
             extra = Spend(segment.betrayed_rho - segment.secure_rho)
             betrayed = (segment.spent + extra).epsilon(budget.delta)

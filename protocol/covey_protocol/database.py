@@ -16,10 +16,23 @@ class LaterFormatError(CoveyError):
 
 @dataclass(frozen=True)
 class Format:
+    """A file of an earlier version opens as it is."""
+
     application_id: int
     version: int
     journal: Literal["wal", "persist"]
     tables: str
+
+
+def _check(database: sqlite3.Connection, path: Path | None, layout: Format) -> None:
+    [(kind, version)] = database.execute("SELECT * FROM pragma_application_id, pragma_user_version")
+    if kind != layout.application_id:
+        raise sqlite3.DatabaseError("it is empty, or is some other database")
+    if version > layout.version:
+        raise LaterFormatError(f"{path} has format {version}; upgrade Covey to open it")
+    [(verdict,)] = database.execute("PRAGMA quick_check(1)")
+    if verdict != "ok":
+        raise sqlite3.DatabaseError(" ".join(verdict.split()))
 
 
 def open_database(
@@ -36,25 +49,21 @@ def open_database(
         address, uri=True, timeout=60, isolation_level=None, check_same_thread=not shared
     )
     try:
+        database.execute("PRAGMA cache_size = -256")
+        new = create and not database.execute("SELECT 1 FROM sqlite_master").fetchone()
+        # Checked first, since a change of journal mode rewrites the file's header.
+        if not new:
+            _check(database, path, layout)
         database.execute(f"PRAGMA journal_mode = {layout.journal}")
         database.execute("PRAGMA journal_size_limit = 8388608")
         database.execute("PRAGMA synchronous = FULL")
-        database.execute("PRAGMA cache_size = -256")
-        if create and not database.execute("SELECT 1 FROM sqlite_master").fetchone():
+        # Whether deleted records and keys stay in free pages otherwise depends on SQLite's build.
+        database.execute("PRAGMA secure_delete = ON")
+        if new:
             database.executescript(
                 f"BEGIN IMMEDIATE; {layout.tables}; PRAGMA user_version = {layout.version};"
                 f"PRAGMA application_id = {layout.application_id}; COMMIT"
             )
-        [(kind, version)] = database.execute(
-            "SELECT * FROM pragma_application_id, pragma_user_version"
-        )
-        if kind != layout.application_id:
-            raise sqlite3.DatabaseError("it is empty, or is some other database")
-        if version != layout.version:
-            raise LaterFormatError(f"{path} has format {version}; upgrade Covey to open it")
-        [(verdict,)] = database.execute("PRAGMA quick_check(1)")
-        if verdict != "ok":
-            raise sqlite3.DatabaseError(" ".join(verdict.split()))
     except BaseException:
         database.close()
         raise

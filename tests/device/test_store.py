@@ -212,7 +212,7 @@ def test_a_sound_or_later_ledger_is_not_replaced(store, tmp_path):
         Store.recover(tmp_path)
     with pytest.raises(LedgerError, match="already holds"):
         Store.create(tmp_path)
-    execute(tmp_path / "records.db", "PRAGMA user_version = 2")
+    execute(tmp_path / "records.db", "PRAGMA user_version = 3")
     with pytest.raises(LedgerError, match="upgrade Covey"):
         Store.recover(tmp_path)
 

@@ -1,17 +1,24 @@
-"""What each segment of records has spent. Entries only ever grow, and reading changes nothing.
+"""What each segment of records has spent. A spend only ever grows, and reading changes nothing.
 
 A record lies in one segment, so a release costs each segment that it used the same, once.
 The ledger is one checksummed value, because SQLite notices neither a flipped bit nor a lost row.
 """
 
 import hashlib
+import itertools
 import sqlite3
+from collections.abc import Container
 
 import msgspec
 
 from covey_models.errors import CoveyError
 from covey_models.privacy.accountant import Budget, Spend
 from covey_protocol.database import transaction
+
+# Format 2 may have a count in place of segments that are gone.
+FORMAT_VERSION = 2
+# A run may still hold the records of a segment that has lately expired.
+_EXPIRED_KEPT = 64
 
 
 class LedgerError(CoveyError):
@@ -52,17 +59,45 @@ class Segment(msgspec.Struct, omit_defaults=True):
         )
 
 
+# It keeps a forgotten segment's number from being used again, and can never be charged.
+GONE = Segment([], Spend(2**63 - 1, None))
+
+
 class Entries(msgspec.Struct):
-    """A segment's number is its place in the list."""
+    """A segment's number is its place in the list, for good."""
 
     segments: list[Segment]
     releases: int = 0
     after_loss: bool = False
     latest_round: tuple[str, int] = ("", 0)
 
+    def kept(self) -> dict[int, Segment]:
+        return {n: segment for n, segment in enumerate(self.segments) if segment is not GONE}
+
     def least_spent(self) -> dict[str, Spend]:
-        by_spend = sorted(self.segments, key=lambda segment: -segment.spent.rho)
+        offered = (segment for segment in self.segments if segment.schemas)
+        by_spend = sorted(offered, key=lambda segment: -segment.spent.rho)
         return {schema: segment.spent for segment in by_spend for schema in segment.schemas}
+
+    def forget_expired(self, source: str, stored: Container[int] = ()) -> None:
+        """What a source sensed cannot come again once deleted. Imported rows can, so theirs stay.
+
+        `stored` has the segments that hold records but offer none.
+        """
+        ours = [(n, segment) for n, segment in self.kept().items() if segment.source == source]
+        expired = [(n, each) for n, each in ours if not (each.schemas or n in stored)]
+        for number, segment in expired[:-_EXPIRED_KEPT]:
+            if not segment.run or segment.run != self.latest_round[0]:
+                self.segments[number] = GONE
+
+
+class _Stored(msgspec.Struct):
+    """A number among the segments stands for so many that are gone."""
+
+    segments: list[Segment | int]
+    releases: int = 0
+    after_loss: bool = False
+    latest_round: tuple[str, int] = ("", 0)
 
 
 class Bill(msgspec.Struct, frozen=True):
@@ -84,6 +119,8 @@ class Bill(msgspec.Struct, frozen=True):
         entries.releases += 1
         entries.latest_round = self.run, self.round
         for segment in (entries.segments[number] for number in self.segments):
+            if segment is GONE:
+                return False
             segment.run_spent = segment.spent_on(self.run) + self.spend
             segment.run = self.run
             segment.spent += self.spend
@@ -113,11 +150,20 @@ class Ledger:
         ).fetchone()
         if row is None or row[0] != hashlib.sha256(row[1] or b"").digest():
             raise LedgerError("its entries do not match their checksum", lost=True)
-        return msgspec.msgpack.decode(row[1], type=Entries)
+        stored, *rest = msgspec.structs.astuple(msgspec.msgpack.decode(row[1], type=_Stored))
+        segments: list[Segment] = []
+        for each in stored:
+            segments += [GONE] * each if isinstance(each, int) else [each]
+        return Entries(segments, *rest)
 
     def write(self, entries: Entries) -> None:
         """Call inside the transaction in which `entries` was read."""
-        content = msgspec.msgpack.encode(entries)
+        stored: list[Segment | int] = []
+        for gone, row in itertools.groupby(entries.segments, lambda segment: segment is GONE):
+            stored += [len(list(row))] if gone else row
+            if gone:
+                self._database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        content = msgspec.msgpack.encode(_Stored(stored, *msgspec.structs.astuple(entries)[1:]))
         self._database.execute(
             "REPLACE INTO ledger VALUES (1, ?, ?)", (hashlib.sha256(content).digest(), content)
         )

@@ -77,7 +77,6 @@ class SensedRecords:
         database, seconds = self._database, max(each.end - each.start for each in slices)
         with transaction(database):
             entries = self._ledger.read()
-            before = msgspec.msgpack.encode(entries)
             database.execute("UPDATE sensing SET running = running + ?", (seconds,))
             [(running,)] = database.execute("SELECT running FROM sensing")
             for each in slices:
@@ -87,7 +86,7 @@ class SensedRecords:
                 if _names(self.labels.rules(source, start).during(start, each.end + offset)):
                     entries.segments[segment].schemas = [feed_of(source)]
             self._expire(entries, running - keep.segment_hours * 3600 - keep.retention_days * 86400)
-            if msgspec.msgpack.encode(entries) != before:
+            if entries != self._ledger.read():
                 self._ledger.write(entries)
 
     def _insert(self, each: Slice, segment: int, boot: str, offset: float) -> None:
@@ -103,8 +102,11 @@ class SensedRecords:
         )
 
     def _expire(self, entries: Entries, opened_before: float) -> None:
-        for (number,) in self._database.execute("SELECT DISTINCT segment FROM slices").fetchall():
+        stored = {n for (n,) in self._database.execute("SELECT DISTINCT segment FROM slices")}
+        for number in sorted(stored):
             if entries.segments[number].opened < opened_before:
+                entries.forget_expired(entries.segments[number].source, stored)
+                stored.remove(number)
                 self._database.execute(
                     "DELETE FROM sensed WHERE id IN (SELECT id FROM slices WHERE segment = ?)",
                     (number,),
@@ -136,7 +138,7 @@ class SensedRecords:
 
     def _offer_labelled(self) -> None:
         entries, rules = self._ledger.read(), functools.cache(self.labels.rules)
-        for number, segment in enumerate(entries.segments):
+        for number, segment in entries.kept().items():
             if segment.source not in ("", CART):
                 labelled = any(self._labelled_slices(rules(segment.source), [number]))
                 segment.schemas = [feed_of(segment.source)] * labelled

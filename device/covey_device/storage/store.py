@@ -14,7 +14,7 @@ import numpy as np
 
 from covey_device.storage.baskets import BasketRecords
 from covey_device.storage.imported import ImportedRecords
-from covey_device.storage.ledger import Ledger, LedgerError, Segment
+from covey_device.storage.ledger import FORMAT_VERSION, Ledger, LedgerError, Segment
 from covey_device.storage.selection import Chunk, encode_shuffled
 from covey_device.storage.sensed import SensedRecords
 from covey_models.arrays import Floats
@@ -34,7 +34,7 @@ _OUT_OF_REACH = re.compile("is locked|unable to open|readonly|I/O error|is full"
 
 _FORMAT = Format(
     application_id=0x43765964,
-    version=1,
+    version=FORMAT_VERSION,
     journal="persist",
     tables="""
     CREATE TABLE ledger (id INTEGER PRIMARY KEY CHECK (id = 1), checksum BLOB, content BLOB);
@@ -118,7 +118,7 @@ class Store:
 
     def holding(self, task: Task) -> dict[int, Segment]:
         """The segments that offer the task something to learn from, by number."""
-        segments = enumerate(self.ledger.read().segments)
+        segments = self.ledger.read().kept().items()
         return {n: s for n, s in segments if not {task.schema, task.feed}.isdisjoint(s.schemas)}
 
     def has_normal_period(self, task: Task) -> bool:
@@ -155,11 +155,11 @@ class Store:
         """Delete every record and label, and return how many records went. Spends stay."""
         with transaction(self._database):
             entries = self.ledger.read()
-            count = sum(map(self.count, range(len(entries.segments))))
+            count = sum(map(self.count, entries.kept()))
             self.imported.purge()
             self.sensed.purge()
             self.baskets.purge()
-            for segment in entries.segments:
+            for segment in entries.kept().values():
                 segment.schemas = []
             self.ledger.write(entries)
         shrink(self._database)
