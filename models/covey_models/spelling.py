@@ -5,7 +5,7 @@ import unicodedata
 
 MISSING = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "(empty)"})
 
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?")
+_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?")
 _HEX = re.compile(r"0x[0-9a-f]{1,16}")
 
 

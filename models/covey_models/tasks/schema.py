@@ -330,10 +330,15 @@ class Task(Strict, frozen=True, dict=True):
         """Names the records of this task's source, as `schema` does imported ones."""
         return feed_of(self.source_name)
 
+    @functools.cached_property
+    def model_space(self) -> str:
+        """Names what the weights mean. Peers find each other by it, so it must stay as it is."""
+        if self.baskets:
+            return _digest((list(map(code_key, self.baskets.codes)), self.baskets.weekday))
+        # Decoded afresh, since a task built in code may have 1 where a file's has 1.0.
+        columns = msgspec.convert(msgspec.to_builtins(self.columns), tuple[Column, ...])
+        return _digest((self.schema, columns, self.crosses, self.model))
+
     def shares_model_with(self, other: "Task") -> bool:
         """Whether weights trained for one task mean the same under the other."""
-        if self.baskets and other.baskets:
-            ours, theirs = (list(map(code_key, b.codes)) for b in (self.baskets, other.baskets))
-            return ours == theirs and self.baskets.weekday == other.baskets.weekday
-        mine = (self.schema, self.columns, self.crosses, self.model)
-        return mine == (other.schema, other.columns, other.crosses, other.model)
+        return self.model_space == other.model_space
