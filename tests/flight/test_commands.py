@@ -43,6 +43,13 @@ def test_a_cut_log_gives_its_whole_records_and_a_warning(pack, warning, tmp_path
     np.testing.assert_array_equal(heard.values, overhear(FLIGHT).values[:, : len(heard)])
 
 
+def test_a_damaged_stamp_gives_no_record_its_time_but_a_later_flight_does(tmp_path):
+    damaged = [(at + 1e9 * (n % 3 == 1), frame) for n, (at, frame) in enumerate(FLIGHT)]
+    heard, _ = read(tmp_path, tlog(FLIGHT * 2 + later(damaged, 30) + later(FLIGHT, 1e6)))
+    times = heard.times - UNIX_START
+    assert times.max() < 1e6 + 30 and (times > 1e6).sum() >= 28
+
+
 def test_a_file_is_known_by_its_content(tmp_path):
     def is_log(content):
         (tmp_path / "file.tlog").write_bytes(content)

@@ -133,6 +133,13 @@ def test_a_port_that_another_program_has_open_is_left_alone_until_it_is_free(cab
     assert len(Heard(cable.play(stream(FLIGHT), source))) == 29
 
 
+def test_a_break_cannot_empty_the_line(cable, listen):
+    modes = termios.tcgetattr(cable.slave)
+    termios.tcsetattr(cable.slave, termios.TCSANOW, [modes[0] | termios.BRKINT, *modes[1:]])
+    listen()
+    assert not termios.tcgetattr(cable.slave)[0] & termios.BRKINT
+
+
 def test_locks_are_honoured_and_taken(cable, listen, monkeypatch, tmp_path):
     monkeypatch.setattr(port_users, "LOCK_FOLDER", tmp_path)
     lock = tmp_path / f"LCK..{cable.link.resolve().name}"

@@ -87,6 +87,13 @@ def test_two_lost_digits_that_keep_the_checksum_are_no_jump():
     assert not hear(lines).findings
 
 
+@pytest.mark.parametrize(("mode", "fix"), [("", 3), ("D", 3), ("E", 1), ("M", 1), ("N", 1)])
+def test_a_position_that_was_not_measured_is_no_fix(mode, fix):
+    place = "3310.0,S,07040.0,W"
+    for body in (f"GPRMC,120000,A,{place},0,0,311223,,,{mode}", f"GPGLL,{place},120000,A,{mode}"):
+        assert hear(sentence(body))["gps_fix"].tolist() == [fix]
+
+
 def test_a_wrong_checksum_is_counted_and_ignored():
     monitor = NmeaMonitor()
     monitor.feed(drive(5) + epoch(5).replace(b",S,", b",N,") + epoch(6), last=True)

@@ -86,6 +86,12 @@ def test_lost_frames_show_as_link_loss():
     assert heard["link_loss"].mean() == pytest.approx(30, abs=3)
 
 
+def test_frames_that_come_again_are_no_loss():
+    ours = Vehicle(station=None).frames()
+    heard = overhear(frame for pair in zip(ours[3:], ours, strict=False) for frame in pair)
+    assert not heard["link_loss"][1:].any()
+
+
 def test_a_message_that_stops_goes_missing_and_does_not_freeze():
     still = Vehicle(without=("vibration",)).frames()
     heard = overhear([f for f in FLIGHT if f[0] < 20] + [f for f in still if f[0] >= 20])

@@ -83,6 +83,7 @@ def test_a_missing_value_is_missing(line):
         (b"heat,state,wind\n1,idle,3", "has no air.pressure"),
         (b"1,2,id\xf3le", "baud rate"),
         (b"1,\x022,idle", "baud rate"),
+        (b"1,2," + b"x" * 257, "garbled"),
         (b",,", "no value"),
         (b",,Pump report", "no value"),
         (b'{"heat": 1, "air.pressure": 10', "whole on one line"),

@@ -25,7 +25,7 @@ RETRY_SECONDS = 2.0
 _WAIT_SECONDS = 0.25
 # Waking for every message would cost more than reading it. A port that is filling gets no pause.
 _GATHER_SECONDS, _FILLING_BYTES = 0.2, 2048
-_CONTROL_FLAGS, _LOCAL_FLAGS = 2, 3
+_INPUT_FLAGS, _CONTROL_FLAGS, _LOCAL_FLAGS = 0, 2, 3
 _IN_USE = "share it through a router such as mavlink-router, or name another port"
 _FIXES = {
     errno.ENOENT: "plug it in, or name one from /dev/serial/by-id",
@@ -67,6 +67,8 @@ class _SerialLine:
         # A new terminal echoes what it hears, and dropping DTR on close resets some boards.
         modes[_LOCAL_FLAGS] &= ~(termios.ECHO | termios.ECHONL)
         modes[_CONTROL_FLAGS] &= ~termios.HUPCL
+        # pyserial leaves this as it finds it, and with it a break empties the input queue.
+        modes[_INPUT_FLAGS] &= ~termios.BRKINT
         termios.tcsetattr(self, termios.TCSANOW, modes)
         termios.tcflush(self, termios.TCOFLUSH)
         # The settings that pyserial makes belong to the line, and outlast its descriptor.

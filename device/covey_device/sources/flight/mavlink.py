@@ -16,6 +16,9 @@ EQUIPMENT = frozenset({5, 6, 18, 26, 27, *range(30, 35), *range(36, 43), 44, 48}
 _NO_AUTOPILOT, _PX4 = 8, 12
 _ARMED_FLAG, _UNKNOWN_SIGNAL = 0x80, 0xFF
 _AUTOPILOT_COMPONENT, _FIRST_EQUIPMENT_COMPONENT = 1, 100
+_LATEST_FRAMES = 16
+# As in pymavlink's reader.
+_LONGEST_LEAP_SECONDS = 3 * 86_400
 # Any one message of a group will do. ArduPilot sends the first, and PX4 the last.
 _NEEDED = (
     (messages.GPS_RAW_INT,),
@@ -43,15 +46,22 @@ class MavlinkMonitor:
         self.understood_at = self.battery_at = -math.inf
         self._system, self._px4 = settings.system, False
         self._sequence: int | None = None
+        self._stamp: float | None = None
         self._received = self._lost = 0
 
     def feed(self, chunk: bytes, *, last: bool = False) -> None:
         for frame in self.framer.feed(chunk, last=last):
             if frame.stamp:
-                self.readings.time = int.from_bytes(frame.stamp, "big") / 1e6
+                self._follow_log(int.from_bytes(frame.stamp, "big") / 1e6)
             self._add(frame)
         if last and self.autopilot:
             self.senders.judge(self.autopilot, patient=False)
+
+    def _follow_log(self, stamp: float) -> None:
+        """No checksum covers a log's stamps, so a leap counts once the next frame agrees."""
+        if self._stamp is None or abs(stamp - self._stamp) <= _LONGEST_LEAP_SECONDS:
+            self.readings.time = stamp
+        self._stamp = stamp
 
     def _add(self, frame: Frame) -> None:
         layout, readings = frame.layout, self.readings
@@ -87,6 +97,8 @@ class MavlinkMonitor:
     def _count(self, sequence: int) -> None:
         skipped = 0 if self._sequence is None else (sequence - self._sequence - 1) % 256
         # A large step forward is a small one back: a frame that came twice, or late.
+        if skipped >= 256 - _LATEST_FRAMES:
+            return
         self._lost += skipped if skipped < 128 else 0
         self._received, self._sequence = self._received + 1, sequence
 

@@ -26,6 +26,8 @@ _LATITUDE, _LONGITUDE = (re.compile(rf"\d{{{n - 1},{n}}}[0-5]\d(\.\d*)?") for n 
 _NO_FIX, _FIX_2D = 1, 2
 # GGA's quality as MAVLink's fix type. Dead reckoning and manual input are no fix.
 _KINDS = {"1": 3, "2": 4, "3": 3, "4": 6, "5": 5, "8": 3, "9": 4}
+# The same for the mode of RMC and GLL, which older receivers leave out.
+_UNMEASURED = ("E", "M", "N")
 _KNOT, _DAY = 1852 / 3600, 86_400
 
 
@@ -74,9 +76,9 @@ class _Epoch:
             kind = FIX_3D if set(full[6]) & set("ADPRF") else _KINDS.get(full[6], _NO_FIX)
             satellites, hdop, altitude = map(_number, full[7:10])
             fix = Fix(stamp, kind, _place(*full[2:6]), altitude, satellites=satellites, hdop=hdop)
-        elif rmc and rmc[2] == "A" and rmc[12] != "E":
+        elif rmc and rmc[2] == "A" and rmc[12] not in _UNMEASURED:
             fix = Fix(stamp, FIX_3D, _place(*rmc[3:7]))
-        elif gll and gll[6] == "A" and gll[7] != "E":
+        elif gll and gll[6] == "A" and gll[7] not in _UNMEASURED:
             fix = Fix(stamp, FIX_3D, _place(*gll[1:5]))
         if gsa and gsa[2] == "2":
             fix = fix._replace(kind=min(fix.kind, _FIX_2D))
