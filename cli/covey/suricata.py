@@ -13,13 +13,13 @@ import msgspec
 from covey.moments import parse_moment
 from covey_device.sources.source import pack_address
 from covey_models.errors import CoveyError
-from covey_models.spelling import label_key
+from covey_models.spelling import fold
 from covey_protocol.errands import MAX_MARKS, Flow, Mark, Port
 
 MAX_LINE_BYTES = 4 << 20
 # The flow's other packets lie either side of the one that matched.
 _MARGIN_SECONDS = 60.0
-_PROTOCOLS = {"icmp": 1, "tcp": 6, "udp": 17, "gre": 47, "ipv6-icmp": 58, "sctp": 132}
+_PROTOCOLS = {"icmp": 1, "tcp": 6, "udp": 17, "gre": 47, "esp": 50, "ipv6-icmp": 58, "sctp": 132}
 # Tried in this order on the rule's message and category.
 _CLASSES = {
     "login-attack": re.compile(r"brute[ -]?force|failed login|login (attempt|fail)|default user"),
@@ -53,7 +53,7 @@ class _Alert(msgspec.Struct):
     flow: _Flow | None = None
 
     def mark(self, name: str) -> Mark | None:
-        number = int(self.proto) if self.proto.isdecimal() else _PROTOCOLS.get(self.proto.lower())
+        number = int(self.proto) if self.proto.isdecimal() else _PROTOCOLS.get(fold(self.proto))
         if number is None or number > 255 or not (self.src_ip and self.dest_ip):
             return None
         time = parse_moment(self.timestamp, 0)
@@ -89,7 +89,7 @@ def read_eve(path: Path, name: str | None, match: str = "") -> EveLabels:
     for number, line in _lines(path):
         try:
             kind = line.strip() and msgspec.json.decode(line, type=_Kind).event_type
-            if label_key(kind) != "alert":
+            if fold(kind) != "alert":
                 continue
             alert = msgspec.json.decode(line, type=_Alert)
             rule = f"{alert.alert.signature} {alert.alert.category}".casefold()
@@ -101,9 +101,8 @@ def read_eve(path: Path, name: str | None, match: str = "") -> EveLabels:
         except (ValueError, RecursionError, CoveyError) as error:
             if not line.endswith("\n") and len(line) < MAX_LINE_BYTES and number > 1:
                 break  # Suricata is still writing it.
-            raise CoveyError(
-                f"{path}, line {number}: not a one-line EVE record ({error})"
-            ) from None
+            cause = f"not a one-line EVE record ({error!s:.200})"
+            raise CoveyError(f"{path}, line {number}: {cause}") from None
         if mark is None:
             skipped += 1
             continue

@@ -90,8 +90,16 @@ def test_what_a_board_sealed(value, read, own):
     assert fuzz(read, [sample], damage=lambda _, rng: damage_sealed(value, rng), own=own)
 
 
-@pytest.mark.parametrize("rows", [[[]] * 2_000_000, [[None] * 2_000_000]], ids=["long", "wide"])
-def test_a_small_seal_cannot_swell_into_a_great_table(rows):
+@pytest.mark.parametrize(("size", "opens"), [(16_000, True), (17_000, False), (4_000_000, False)])
+def test_a_small_seal_cannot_swell_into_great_details(size, opens):
+    content = sealed(zlib.compress(msgspec.msgpack.encode(Details({}, {}, None, "x" * size))))
+    with capped(3, mb=1):
+        assert bool(open_details(KEY, content)) == opens
+
+
+@pytest.mark.parametrize(("length", "width"), [(2_000_000, 0), (1, 2_000_000)])
+def test_a_small_seal_cannot_swell_into_a_great_table(length, width):
+    rows = [[None] * width] * length
     content = sealed(zlib.compress(msgspec.msgpack.encode(Evidence([], rows)), 1))
     with capped(3, mb=16), pytest.raises(ValueError, match="length"):
         open_evidence(KEY, content)

@@ -109,6 +109,26 @@ def test_a_length_left_at_zero_by_offloading_is_taken_from_the_wire(read):
     assert row["mean_payload_sent"] == 9000
 
 
+@pytest.mark.parametrize(("tags", "extensions", "ports"), [(4, 8, [2]), (4, 9, [0]), (5, 0, [])])
+def test_tags_and_extension_headers_are_followed_up_to_a_limit(read, tags, extensions, ports):
+    body, protocol = wire.datagram(1, 2), 17
+    for _ in range(extensions):
+        body, protocol = bytes([protocol]) + bytes(7) + body, 60
+    frame = wire.ethernet(wire.ip(CLIENT6, SERVER6, protocol, body), VLAN * tags)
+    assert [row["ends"][3] for row in read(wire.pcap([(0, frame)]))] == ports
+
+
+@pytest.mark.parametrize(("others", "port"), [(1023, 9), (1024, 0)])
+def test_the_ports_of_only_so_many_split_datagrams_are_remembered(read, others, port):
+    firsts = [
+        wire.udp(CLIENT, 7, SERVER, 9 + bool(n), identifier=n, fragment=0x2000)
+        for n in range(others + 1)
+    ]
+    last = wire.ip(CLIENT, SERVER, 17, bytes(8), fragment=1)
+    rows = read(wire.capture([*((0, first) for first in firsts), (1, last)]))
+    assert [row["ends"][3] for row in rows if row["time"] == 1] == [port]
+
+
 def test_frames_that_are_not_understood_are_counted_aloud(read):
     cut = wire.ethernet(wire.udp(CLIENT, 1, SERVER, 2))[:30]
     assert not read(wire.pcap(enumerate([bytes(12) + b"\x88\xcc" + bytes(40), cut, b""])))

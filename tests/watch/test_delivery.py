@@ -117,6 +117,17 @@ def test_a_damaged_queue_or_a_full_card_silences_nothing(fleet, tmp_path):
     assert fleet.report("d0").problems == ("no record is stored: database or disk is full",)
 
 
+def test_one_damaged_alert_does_not_hold_up_the_others(fleet):
+    fleet.cut("d0")
+    attack(fleet, 5)
+    fleet.watches["d0"].queue._database.execute("UPDATE waiting SET content = x'c1'")
+    attack(fleet, 6)
+    fleet.restart("d0")
+    fleet.cut()
+    fleet.run_for(30)
+    assert counts(fleet) == [6]
+
+
 def test_the_queue_and_its_evidence_are_bounded(fleet, monkeypatch):
     monkeypatch.setattr(alert_queue, "MAX_ALERTS", 3)
     monkeypatch.setattr(alert_queue, "MAX_WITH_EVIDENCE", 2)

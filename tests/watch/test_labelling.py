@@ -168,11 +168,14 @@ def test_a_log_reads_the_same_rotated_edited_half_written_or_piped(eve, save):
         event(dest_port=70_000),
         event(timestamp="yesterday"),
         "[" * 100_000 + "\n",
+        event(src_ip="9" * 100_000),
+        event(payload="x" * suricata.MAX_LINE_BYTES),
+        event(timestamp="9999-01-31T14:05:00+0000"),
     ],
-    ids=range(5),
+    ids=range(8),
 )
 def test_a_bad_line_is_named(eve, line):
-    with pytest.raises(CoveyError, match="line 2"):
+    with pytest.raises(CoveyError, match=r"line 2: .{,300}$"):
         read_eve(eve(event(), line, event()), None)
 
 

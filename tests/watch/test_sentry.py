@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+from msgspec.structs import replace
 
 from covey_device.sources.network.files import read_capture
 from covey_device.sources.source import Finding, Observations
@@ -10,6 +12,8 @@ from covey_device.watch.episodes import MAX_ALERTS_A_MINUTE
 from covey_device.watch.post import Post
 from covey_device.watch.sentry import Sentry
 from covey_models.model_file import starter_model
+from covey_models.tasks.schema import MAX_COLUMNS, Number
+from covey_protocol.alerts import MAX_EVIDENCE_BYTES, open_evidence, seal_for_operator
 from tests.network import wire
 from tests.watch.sensing import FRIEND, PROBE, STRANGER, classifier, scan, seen
 
@@ -66,6 +70,16 @@ def test_a_long_attack_gives_few_alerts_that_count_every_record(sentry):
     alerts = [alert for found in [*raised.values(), sentry.close(1000)] for alert in found]
     assert sum(alert.count for alert in alerts) == 4000
     assert max(len(alert.evidence.rows) for alert in alerts) < evidence.MAX_RECORDS + 100
+
+
+def test_the_evidence_of_the_widest_sensor_fits_a_message_and_opens():
+    columns = tuple(Number(f"c{n}", (0, 1), spread=1) for n in range(MAX_COLUMNS))
+    recent = evidence.RecentRecords(replace(PROBE, columns=columns))
+    records = Observations(np.random.default_rng(0).random((MAX_COLUMNS, 200)), np.zeros(200))
+    recent.add(records)
+    key, pinned = X25519PrivateKey.generate(), recent.pin(records.take(np.arange(99)), 0, 0)
+    sealed = seal_for_operator(key.public_key().public_bytes_raw(), pinned)
+    assert len(sealed) < MAX_EVIDENCE_BYTES / 2 and open_evidence(key, sealed) == pinned
 
 
 def test_a_new_attack_after_a_calm_is_told_at_once(sentry):

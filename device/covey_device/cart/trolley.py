@@ -99,7 +99,7 @@ class Trolley:
         matches = (
             Item(product.code, product.name or product.code)
             for its_key, product in self.catalogue.items()
-            if words and (its_key == key or all(w in product.name.casefold() for w in words))
+            if words and (its_key == key or all(w in fold(product.name) for w in words))
         )
         return list(islice(matches, _FOUND))
 

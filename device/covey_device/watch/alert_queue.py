@@ -51,10 +51,22 @@ class AlertQueue:
         if not (found := execute("SELECT value FROM notes WHERE name = 'id'").fetchone()):
             execute("INSERT INTO notes VALUES ('id', ?)", found := (secrets.token_hex(8),))
         self.id: str = found[0]
-        self.latest: int = execute("SELECT coalesce(max(seq), 0) FROM sqlite_sequence").fetchone()[
-            0
-        ]
+        [(latest,)] = execute("SELECT coalesce(max(seq), 0) FROM sqlite_sequence")
+        self.latest: int = latest
+        self._drop_unreadable()
         self._numbers = itertools.count(self.latest + 1 + secrets.randbelow(_LONGEST_LEAP))
+
+    def _drop_unreadable(self) -> None:
+        """SQLite checks no row's content, and one bad alert would hold up all that follow it."""
+        unreadable = []
+        for number, content in self._database.execute("SELECT number, content FROM waiting"):
+            try:
+                msgspec.msgpack.decode(content, type=Alert)
+            except (ValueError, TypeError):
+                unreadable.append(number)
+        if unreadable:
+            _log.error("%d waiting alerts are damaged, and were dropped", len(unreadable))
+            self.delivered(unreadable)
 
     @classmethod
     def open(cls, folder: Path) -> "AlertQueue":

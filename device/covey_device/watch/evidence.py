@@ -37,6 +37,7 @@ class RecentRecords:
     def pin(self, flagged: Observations, alert_time: float, now: float) -> Evidence:
         """Some of the alert's own records, marked, among those of the last minute."""
         around = self._recent.take(np.flatnonzero(self._recent.times >= now - WINDOW_SECONDS))
+        flagged = flagged.take(np.arange(min(len(flagged), self._room)))
         marks = dict.fromkeys(self._rows(around, alert_time), 0)
         marks |= dict.fromkeys(self._rows(flagged, alert_time), 1)
         ends = _ENDS * (around.followed_by(flagged).ends is not None)
