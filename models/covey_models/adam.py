@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from covey_models.arrays import Floats
+from covey_models.arrays import Floats, aligned_floats
 
 _EPSILON = 1e-8
 
@@ -13,11 +13,11 @@ class Adam:
     """Keeps both moments without their (1 − β) factors, which saves two passes a step."""
 
     def __init__(self, size: int, beta1: float = 0.9, beta2: float = 0.999) -> None:
-        self.moments = np.zeros((2, size), np.float32)
+        rows = aligned_floats(3, -(-size // 16) * 16, 0)[:, :size]
+        self.moments = rows[:2]
         self.steps = 0
-        self._first, self._second = self.moments
+        self._first, self._second, self._scratch = rows
         self._beta1, self._beta2 = beta1, beta2
-        self._scratch = np.empty(size, np.float32)
 
     def step(
         self, weights: Floats, gradient: Floats, rate: float | Floats, weight_decay: float = 0.0

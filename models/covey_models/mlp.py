@@ -11,7 +11,7 @@ from typing import Literal
 
 import numpy as np
 
-from covey_models.arrays import Doubles, Floats, Integers
+from covey_models.arrays import Doubles, Floats, Integers, aligned_floats
 
 Norm = Literal[1, 2]
 
@@ -19,6 +19,9 @@ Norm = Literal[1, 2]
 _UNDERFLOW_GUARD = np.float32(1e-30)
 # Past this, a clipping factor would be too small for float32 to hold exactly enough.
 _LARGEST_NORM = np.float32(1e30)
+# For a layer with few outputs, OpenBLAS spends most of a product on copying the transposed inputs,
+# unless the result is small. It is quicker to transpose the errors.
+_NARROW, _SMALL = 32, 1200
 
 
 @dataclass(frozen=True)
@@ -76,18 +79,18 @@ class Workspace:
 
     def __init__(self, shape: Shape, weights: Floats, width: int) -> None:
         self._layers = shape.split(weights)
-        self.gradient = np.empty_like(weights)
+        self.gradient = aligned_floats(1, shape.size, 0)[0]
         self._gradients = shape.split(self.gradient)
-        self._reads = [np.ones((columns, width), np.float32) for _, columns in shape.layers]
+        self._reads = [aligned_floats(columns, width, 1) for _, columns in shape.layers]
         if shape.skips:
             self._reads[0] = self._reads[-1][shape.hidden[-1] :]
         self.inputs_and_constant = self._reads[0]
         self.inputs = self._reads[0][:-1]
         self._hidden = [read[:n] for read, n in zip(self._reads[1:], shape.hidden, strict=True)]
-        self._errors = [np.empty((rows, width), np.float32) for rows, _ in shape.layers]
+        self._errors = [aligned_floats(rows, width, 0) for rows, _ in shape.layers]
         self._backward = [m[:, :n].T for m, n in zip(self._layers[1:], shape.hidden, strict=True)]
         # Against an array rather than a scalar, np.maximum takes its vectorised path.
-        self._zeros = np.zeros((max(shape.hidden, default=0), width), np.float32)
+        self._zeros = aligned_floats(max(shape.hidden, default=0), width, 0)
         self._records = np.arange(width)
 
     def forward(self) -> Floats:
@@ -149,7 +152,10 @@ class Workspace:
     def sum_gradients(self) -> Floats:
         """The block's gradient, summed over its records, as a flat buffer that is reused."""
         for error, read, gradient in zip(self._errors, self._reads, self._gradients, strict=True):
-            np.matmul(error, read.T, out=gradient)
+            if len(error) <= _NARROW and gradient.size > _SMALL:
+                gradient[:] = (read @ error.T.copy()).T
+            else:
+                np.matmul(error, read.T, out=gradient)
         return self.gradient
 
 

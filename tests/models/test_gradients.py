@@ -70,6 +70,15 @@ def test_gradient_matches_a_per_record_reference(shape, norm):
     np.testing.assert_allclose(found.value, expected, atol=1e-5)
 
 
+def test_a_narrow_layer_on_many_inputs_sums_its_outer_products():
+    shape, rng = Shape(418, (), 6, True), np.random.default_rng(0)
+    work = Workspace(shape, random_weights(shape), 40)
+    work.inputs[:] = rng.normal(size=work.inputs.shape)
+    work.backward(rng.integers(6, size=40))
+    expected = np.einsum("or,ir->oi", *work.factors(), dtype=float)
+    np.testing.assert_allclose(work.sum_gradients(), expected.ravel(), atol=1e-4)
+
+
 def test_the_papers_network_over_several_blocks_matches_directional_derivatives():
     shape, examples = SHAPES[4], ENCODER.encode(records(2 * bounded.BLOCK + 7))
     assert Shape(64, (128, 128), 6, False).size == 25_606

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from covey_models.adam import Adam
-from covey_models.arrays import Doubles, Floats
+from covey_models.arrays import Doubles, Floats, aligned_floats
 from covey_models.mlp import Norm, Shape, Workspace, powered_norms
 from covey_models.privacy.randomness import RandomStream
 from covey_models.subspace import anomaly_scores, to_triangle
@@ -158,7 +158,8 @@ def train_plainly(
 
     `free` is zero for each weight that must stay.
     """
-    trained, rate = weights.copy(), settings.learning_rate * free
+    trained, rate = aligned_floats(1, shape.size, 0)[0], settings.learning_rate * free
+    trained[:] = weights
     work = Workspace(shape, trained, settings.batch)
     adam = Adam(shape.size)
     for _ in range(settings.epochs):
