@@ -3,13 +3,14 @@ VENV ?= .venv
 PEERS ?= .venv-peers
 BIN := $(VENV)/bin
 
-.PHONY: help demo test test-fleet test-arm64 lint bench accuracy scale reproduce starter pins programs \
+.PHONY: help demo test test-fleet test-peers test-arm64 lint bench accuracy scale reproduce starter pins programs \
 	flash site upgrade backup renew revoke
 
 help:
 	@echo "make demo        train a small fleet on this machine, and watch it in a browser"
 	@echo "make test        run the tests"
 	@echo "make test-fleet  run the playbooks on hosts that boot systemd; needs root"
+	@echo "make test-peers  run twelve peers and two bridges through loss and partitions"
 	@echo "make test-arm64  run an agent on the aarch64 wheels, under emulation; needs root"
 	@echo "make lint        run ruff, mypy, import-linter and ansible-lint"
 	@echo "make bench       measure Covey beside Opacus, PyTorch, Flower and NFStream"
@@ -31,6 +32,9 @@ test: programs $(VENV)/.installed-dev
 test-fleet: $(VENV)/.installed-dev
 	@scripts/install-test-programs fleet
 	$(BIN)/pytest --exitfirst --verbose tests/provisioning/booted/test_fleet_life.py
+
+test-peers: programs $(VENV)/.installed-dev
+	$(BIN)/pytest -rP tests/peers/field
 
 test-arm64: $(VENV)/.installed-dev
 	@scripts/install-test-programs arm64

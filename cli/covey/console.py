@@ -65,6 +65,11 @@ class Console:
 
     def call(self, command: messages.Command) -> messages.Reply:
         endpoint = self.endpoint
+        if not endpoint.roster.root:
+            raise CoveyError(
+                "the fleet has no gateway to ask. Peers train by themselves, as `covey fleet "
+                "status` shows; otherwise enrol a gateway and `covey fleet add` it"
+            )
         transfer = len(msgspec.msgpack.encode(command)) / _SLOW_BYTES_A_SECOND
         give_up, resend = time.monotonic() + _PATIENCE_SECONDS + transfer, 0.0
         first, sent_to = endpoint.sequence + 1, b""

@@ -21,15 +21,17 @@ from covey.planning import (
 )
 from covey.remote import Operator
 from covey.results import Report, Result
+from covey_device.storage.store import Store
 from covey_models.arrays import Integers
 from covey_models.errors import CoveyError, shorten
+from covey_models.model import Model
 from covey_models.privacy.accountant import Budget
 from covey_models.records import Records
 from covey_models.tables.fingerprints import Fingerprints
 from covey_models.tasks.encoder import Encoder
 from covey_models.tasks.schema import Task
 from covey_protocol.messages import RunSettings, Start
-from covey_protocol.reports import FleetStatus
+from covey_protocol.reports import FleetStatus, RunReport
 
 MAX_DEVICES = 10_000
 
@@ -124,9 +126,19 @@ class Experiment:
         seconds, run = time.monotonic() - began, status.run
         if not run or not run.model:
             raise CoveyError("the run was stopped before it had learned anything")
-        model = operator.model(run.model)
-        metrics = model.evaluate(Encoder(model.task).encode(self.test))
         spends = [spend for device in status.devices for spend in device.spent.values()]
+        return self.result(
+            operator.model(run.model),
+            run,
+            epsilon=max(run.history[-1].epsilon, *(s.epsilon(run.delta) for s in spends)),
+            bytes_up=sum(device.bytes_sent for device in status.devices),
+            bytes_down=status.bytes_from_gateway,
+            seconds=seconds,
+        )
+
+    def result(self, model: Model, run: RunReport, **measured: Any) -> Result:
+        """`measured` are further fields of the report."""
+        metrics = model.evaluate(Encoder(model.task).encode(self.test))
         return Result(
             model,
             Report(
@@ -150,15 +162,19 @@ class Experiment:
                 auc=metrics.auc,
                 hit_rate=metrics.hit_rate,
                 popular_hit_rate=metrics.popular_hit_rate,
-                epsilon=max(run.history[-1].epsilon, *(s.epsilon(run.delta) for s in spends)),
                 delta=run.delta,
                 secure_sum=self.order.plan.secure_sum,
-                bytes_up=sum(device.bytes_sent for device in status.devices),
-                bytes_down=status.bytes_from_gateway,
-                seconds=seconds,
                 history=run.history,
+                **measured,
             ),
         )
+
+
+def filled_store(task: Task, records: Records) -> Store:
+    """A throw-away device's, in memory."""
+    store = Store.create(None)
+    store.imported.add(task, records, row_numbers(records))
+    return store
 
 
 def row_numbers(records: Records) -> Fingerprints:

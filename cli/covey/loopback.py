@@ -4,11 +4,14 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from covey.remote import Operator
 from covey_device.agent import Agent
+from covey_device.peers.peer import Peer
+from covey_device.peers.settings import PeerSettings
 from covey_device.storage.store import Store as DeviceStore
 from covey_device.trainee import Trainee
 from covey_gateway.gateway import Gateway
@@ -16,6 +19,7 @@ from covey_gateway.store import Store as GatewayStore
 from covey_models.model import Model
 from covey_models.privacy.accountant import Budget
 from covey_models.privacy.randomness import RandomStream
+from covey_models.tasks.schema import Task
 from covey_protocol import messages
 from covey_protocol.endpoint import Endpoint, Received
 from covey_protocol.identity import Identity, Member
@@ -39,6 +43,7 @@ class Bus:
 
     def __init__(self) -> None:
         self.now = 0.0
+        self.bytes_published = self.bytes_delivered = 0
         self.nodes: dict[str, Node] = {}
         self.keepers: dict[str, Keeper] = defaultdict(_Forgetful)
         self.passes: Callable[[Packet, str], bool] = lambda packet, recipient: True
@@ -81,6 +86,7 @@ class Bus:
 
     def publish(self, packets: list[Packet]) -> None:
         for packet in packets:
+            self.bytes_published += len(packet.payload)
             for topic in self._filters(packet.topic):
                 if packet.retain:
                     self._retained[topic][packet.topic] = packet
@@ -93,6 +99,7 @@ class Bus:
             if self._queue:
                 name, packet = self._queue.popleft()
                 if self.passes(packet, name):
+                    self.bytes_delivered += len(packet.payload)
                     self._act(name, deliver(self.nodes[name], self.keepers[name], packet, self.now))
         return waiting > 0
 
@@ -109,6 +116,17 @@ class MemoryModels:
 
     def install(self, model: Model) -> None:
         self.digests[model.task.name] = model.digest
+
+
+@dataclass
+class PeerModels(MemoryModels):
+    """A peer goes on from its models, so it keeps more than their digests."""
+
+    fleet: dict[str, Model] = field(default_factory=dict)
+
+    def install(self, model: Model) -> None:
+        super().install(model)
+        self.fleet[model.task.name] = model
 
 
 class _Desk:
@@ -144,7 +162,7 @@ class _Desk:
 
 
 class LoopbackFleet:
-    """The first gateway is the root."""
+    """The first gateway, if there is any, is the root."""
 
     def __init__(
         self,
@@ -162,7 +180,7 @@ class LoopbackFleet:
         }
         self._authority = Ed25519PrivateKey.generate()
         self._listed: list[Member] = []
-        self.roster = self.sign_roster(1, gateway_names[0])
+        self.roster = self.sign_roster(1, next(iter(gateway_names), ""))
         self.desk = _Desk(Endpoint(self.identities["operator"], self.roster), self.bus)
         self.bus.attach(self.desk)
         self.operator = Operator(self.desk.endpoint, self.desk.call, self.bus.step)
@@ -204,3 +222,19 @@ class LoopbackFleet:
         )
         self.bus.attach(agent)
         return agent
+
+    def start_peer(
+        self,
+        name: str,
+        budget: Budget,
+        open_store: Callable[[], DeviceStore],
+        models: PeerModels,
+        task: Task,
+        settings: PeerSettings,
+        folder: Path | None = None,
+    ) -> Peer:
+        endpoint, stream = self.endpoint(name), self._stream(name)
+        trainee = Trainee(budget, open_store, stream)
+        peer = Peer(endpoint, task, settings, trainee, models, stream, folder)
+        self.bus.attach(Agent(endpoint, trainee, models, peer=peer))
+        return peer

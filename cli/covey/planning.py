@@ -23,9 +23,8 @@ from covey_models.privacy.accountant import Budget
 from covey_models.privacy.mechanisms import Mechanism
 from covey_models.records import Records
 from covey_models.subspace import noise_edge
-from covey_models.tasks.loading import load_task
-from covey_models.tasks.projection import Projection
-from covey_models.tasks.schema import CART, Task
+from covey_models.tasks.schema import Task
+from covey_models.tasks.sources import check_source
 from covey_protocol.messages import MAX_VALIDATION_BYTES, RunSettings, Start
 from covey_protocol.messages.commands import MAX_SENSITIVITY
 from covey_protocol.reports import FleetStatus
@@ -147,22 +146,6 @@ class Proposal:
     explanation: list[str]
 
 
-def _check_source(task: Task) -> None:
-    """Else the run would spend the budget of sensed records on columns that they do not have."""
-    source = task.source_name
-    if task.name == CART and task == load_task(CART):
-        raise CoveyError(
-            f"the built-in {CART} has the demo's made-up items; draft a task with your own: "
-            "`covey task init SAMPLE --basket COLUMN --item COLUMN`"
-        )
-    if source in ("network", "flight"):
-        for name in Projection(load_task(source).meanings, task).lacking:
-            raise CoveyError(
-                f"task {task.name} reads the {source} source, which has no column {name!r}; "
-                "remove the column, or give the task another name and source"
-            )
-
-
 def _candidates(task: Task, status: FleetStatus) -> list[Purse]:
     if status.run and not status.run.ended:
         raise CoveyError(f"run {status.run.id} has not ended; wait for it, or `covey train stop`")
@@ -199,7 +182,7 @@ def propose(
     density: float = 1.0,
     **settings: Any,
 ) -> Proposal:
-    _check_source(task)
+    check_source(task)
     purses, noise = _candidates(task, status), Mechanism(mechanism)
     rooms = [room for purse in purses if (room := purse.room(noise))]
     if not rooms and not noise.pure and any(purse.budget.delta == 0 for purse in purses):

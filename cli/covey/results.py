@@ -44,6 +44,8 @@ class Report(msgspec.Struct, frozen=True):
     bytes_down: int
     seconds: float
     history: list[RoundReport]
+    topology: Literal["gateway", "peers"] = "gateway"
+    peer_scores: dict[str, float] = {}
 
 
 def export_model(model: Model, folder: Path) -> None:
@@ -85,14 +87,13 @@ def _plot(report: Report) -> bytes:
     quality.yaxis.set_major_formatter(PercentFormatter(1))
     quality.set_ylabel("On test records")
     quality.legend(loc="lower right", frameon=False)
+    who, step = ("peers", "Exchange") if report.topology == "peers" else ("devices", "Round")
     quality.set_title(
-        f"{report.task}: {report.devices} devices, {report.algorithm}, {report.mechanism} noise"
+        f"{report.task}: {report.devices} {who}, {report.algorithm}, {report.mechanism} noise"
     )
     rounds, spent = zip(*((row.round, row.epsilon) for row in report.history), strict=True)
     privacy.plot(rounds, spent, marker=".", color="tab:green")
-    privacy.set(
-        xlabel="Round", ylabel=f"ε spent (δ={report.delta:g})", ylim=(0, 1.1 * report.epsilon)
-    )
+    privacy.set(xlabel=step, ylabel=f"ε spent (δ={report.delta:g})", ylim=(0, 1.1 * report.epsilon))
     privacy.xaxis.set_major_locator(MaxNLocator(integer=True))
     for axes in (quality, privacy):
         axes.grid(alpha=0.3)

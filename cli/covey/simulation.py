@@ -7,24 +7,18 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from covey.experiment import Experiment, row_numbers
+from covey.experiment import Experiment, filled_store
 from covey.inputs import task_for
 from covey.loopback import LoopbackFleet, MemoryModels
+from covey.peer_simulation import peer_settings, simulate_peers
 from covey.results import Result
-from covey_device.storage.store import Store as DeviceStore
 from covey_gateway.store import Store as GatewayStore
+from covey_models.errors import CoveyError, shorten
 from covey_models.privacy.accountant import DEFAULT_DELTA, DEFAULT_EPSILON
-from covey_models.records import Records
 from covey_models.tasks.loading import load_task
 from covey_models.tasks.schema import Task
 from covey_protocol.reports import FleetStatus
 from covey_protocol.secure.terms import Terms
-
-
-def _filled_store(task: Task, records: Records) -> DeviceStore:
-    store = DeviceStore.create(None)
-    store.imported.add(task, records, row_numbers(records))
-    return store
 
 
 def simulate(
@@ -39,6 +33,7 @@ def simulate(
     mechanism: str = "gaussian",
     algorithm: str = "gradient",
     split: str = "iid",
+    topology: str = "gateway",
     secure_sum: bool = False,
     adaptive: bool = False,
     stop_early: bool = False,
@@ -51,6 +46,16 @@ def simulate(
 
     The arguments are those of `covey simulate`. Raises CoveyError on bad input.
     """
+    if topology not in ("gateway", "peers"):
+        raise CoveyError(f"{shorten(topology)} is no topology; use gateway or peers")
+    peers = None
+    if topology == "peers":
+        if secure_sum or adaptive or stop_early or density != 1 or algorithm != "gradient":
+            raise CoveyError(
+                "--secure-sum, --adaptive, --stop-early, --density and fedavg need a gateway; "
+                "leave them out, or leave out --topology peers"
+            )
+        peers = peer_settings(devices, rounds, mechanism)
     chosen = task_for(load_task(task), Path(data), warn)
     experiment = Experiment.prepare(
         chosen,
@@ -72,10 +77,13 @@ def simulate(
     )
     if experiment.warning:
         warn(experiment.warning)
+    if peers:
+        with threadpool_limits(1, "blas"):
+            return simulate_peers(experiment, peers, progress)
     fleet = LoopbackFleet(list(experiment.shares), seed)
     fleet.start_gateway(GatewayStore(None))
     for name, records in experiment.shares.items():
-        open_store = functools.partial(_filled_store, chosen, records)
+        open_store = functools.partial(filled_store, chosen, records)
         terms = Terms() if secure_sum else None
         fleet.start_device(name, experiment.budget, open_store, MemoryModels(), terms=terms)
     with threadpool_limits(1, "blas"):

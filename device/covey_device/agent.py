@@ -6,7 +6,7 @@ answer catches it up.
 
 import logging
 import math
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from covey_device.gateway_choice import GatewayChoice
 from covey_device.liaison import Liaison
@@ -21,8 +21,12 @@ from covey_protocol.packets import Header, Packet
 from covey_protocol.topics import certificate_channel, direct_channel
 from covey_protocol.version import VERSION
 
+if TYPE_CHECKING:
+    from covey_device.peers.peer import Peer
+
 HEARTBEAT_SECONDS = 10.0
 _GREETING_SECONDS = 2.0
+_BUSY_SECONDS = 0.05
 # Repairs a retained status that a restarted broker lost, or a late will overwrote.
 _PRESENCE_SECONDS = 60.0
 
@@ -44,9 +48,11 @@ class Agent:
         models: Models,
         home: str = "",
         watch: Watch | None = None,
+        peer: "Peer | None" = None,
     ) -> None:
-        self.endpoint = endpoint
-        self.tick_seconds = 0.25 if watch and watch.stations else 1.0
+        self.endpoint, self.peer = endpoint, peer
+        self.tick_seconds = self._idle_seconds = 0.25 if watch and watch.stations else 1.0
+        self._started = math.inf
         self._watch, self._liaison = watch, Liaison(endpoint, watch) if watch else None
         self._vitals = VitalSigns(watch) if watch else None
         self._pause = Refusal.ARMED if watch and watch.armed else None
@@ -67,14 +73,21 @@ class Agent:
     def _listen(self) -> None:
         name, topics, group = self.endpoint.identity.name, self.endpoint.topics, self.endpoint.group
         root = self.endpoint.roster.root
-        # Models and queries would take the link from the flight, so they are not even received.
-        bulky = [topics.filter(root, "fleet"), topics.filter(self.gateway, "group")]
+        senders = {root, self.gateway} - {""}
+        direct = [topics.filter(sender, direct_channel(name)) for sender in senders]
+        bulky = [topics.filter(root, "fleet"), topics.filter(self.gateway, "group")] * bool(root)
+        if self._pause is Refusal.ARMED:
+            # Models and queries would take the link from the flight, so they are not even received.
+            bulky = []
+        elif self.peer:
+            # One filter takes the gateways' direct messages too; with two, each would come twice.
+            direct = self.peer.subscriptions()
         self._subscriptions = [
-            topics.filter("+", "charter"),
+            topics.filter("+", "roster" if self.peer else "charter"),
             topics.filter("+", "beacon"),
             topics.filter("operator", certificate_channel(name)),
-            *(topics.filter(sender, direct_channel(name)) for sender in {root, self.gateway}),
-            *(bulky if self._pause is not Refusal.ARMED else []),
+            *direct,
+            *bulky,
             *([topics.filter(self.gateway, group.key.group)] if group else []),
         ]
 
@@ -91,12 +104,16 @@ class Agent:
         self._choice.reconnected()
         if self._liaison:
             self._liaison.connected(now)
+        if self.peer:
+            self.peer.connected(now)
         self._next_status = now + _GREETING_SECONDS
         return self._presence(now)
 
     def roster_changed(self, now: float) -> list[Packet]:
         before = self.gateway
         self._choice.adopt(self.endpoint.roster, now)
+        if self.peer:
+            self.peer.roster_changed(now)
         self._listen()
         return self._presence(now) if self.gateway == before else self._moved(now)
 
@@ -127,6 +144,7 @@ class Agent:
     def tick(self, now: float) -> list[Packet]:
         packets = self._liaison.tick(now) if self._liaison else []
         news = self._has_news(now)
+        packets += self._tick_peer(self.peer, now) if self.peer else []
         if self._choice.review(now, welcomed=self._welcomed):
             return packets + self._moved(now)
         if now >= self._next_presence:
@@ -136,12 +154,22 @@ class Agent:
             packets += self._status(now)
         return packets
 
+    def _tick_peer(self, peer: "Peer", now: float) -> list[Packet]:
+        self._started = min(self._started, now)
+        silence = now - max(self._started, self._choice.last_heard)
+        under_gateway = bool(self.gateway) and silence < 60 * peer.settings.gateway_minutes
+        packets = peer.tick(now, self._pause, under_gateway=under_gateway)
+        self.tick_seconds = _BUSY_SECONDS if peer.busy else self._idle_seconds
+        return packets
+
     def receive(self, received: Received, now: float) -> list[Packet]:
         news = self._status(now) if self._has_news(now) else []
         return news + self._receive(received, now)
 
     def _receive(self, received: Received, now: float) -> list[Packet]:
         message, header = received.message, received.header
+        if self.peer and message.sender == "device":
+            return [] if self._pause is Refusal.ARMED else self.peer.receive(received, now)
         if isinstance(message, messages.AlertsKept):
             return self._liaison.receive(received, now) if self._liaison else []
         if isinstance(message, messages.Errand | messages.Trial):

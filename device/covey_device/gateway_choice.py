@@ -6,7 +6,7 @@ Moving costs two rekeys, so a device waits out a restart, and stays put when it 
 import math
 from dataclasses import dataclass
 
-from covey_protocol.roster import Roster, gateways_by_preference
+from covey_protocol.roster import Roster, by_preference
 
 # Two missed beacons.
 _SILENCE_SECONDS = 25.0
@@ -24,26 +24,29 @@ class _Gateway:
 
 
 class GatewayChoice:
+    """`current` is empty in a fleet with no gateway."""
+
     def __init__(self, device: str, home: str, roster: Roster) -> None:
         self._device, self._home = device, home
         self._gateways: dict[str, _Gateway] = {}
         self._restless_since = self._unanswered_since = math.inf
-        self.current = ""
+        self.current, self.last_heard = "", -math.inf
         self.adopt(roster, -math.inf)
 
     def adopt(self, roster: Roster, now: float) -> None:
-        order = gateways_by_preference(roster, self._device, self._home)
+        order = by_preference(roster.gateways, self._device, self._home)
         self._gateways = {name: self._gateways.get(name, _Gateway()) for name in order}
         if self.current not in self._gateways:
-            self.current = (self._alive(now) or order)[0]
+            self.current = (self._alive(now) or order or [""])[0]
 
     @property
     def session(self) -> bytes:
         """The current gateway's, as last announced."""
-        return self._gateways[self.current].session
+        return self._gateways[self.current].session if self.current else b""
 
     def heard(self, name: str, session: bytes, now: float) -> None:
         self._gateways[name].session, self._gateways[name].heard_at = session, now
+        self.last_heard = now
 
     def lost(self, name: str) -> None:
         self._gateways[name].heard_at = -math.inf
@@ -63,7 +66,7 @@ class GatewayChoice:
         self._unanswered_since = math.inf if welcomed else min(self._unanswered_since, now)
         if now - self._unanswered_since > _UNANSWERED_SECONDS and self.current in self._alive(now):
             self._gateways[self.current].shunned_until = now + _SHUN_SECONDS
-        alive, home = self._alive(now), next(iter(self._gateways))
+        alive, home = self._alive(now), next(iter(self._gateways), "")
         if not alive or (self.current in alive and alive[0] != home) or self.current == alive[0]:
             self._restless_since = math.inf
             return False

@@ -5,7 +5,7 @@ bytes. Whether it refuses depends on the request and the ledger, never on what a
 """
 
 import hashlib
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
@@ -13,8 +13,8 @@ from covey_device.storage.ledger import Bill
 from covey_device.storage.purse import choose
 from covey_device.storage.store import Store
 from covey_models.learning.plan import Plan
-from covey_models.learning.queries import answer_privately, exact_statistic
-from covey_models.privacy.accountant import Budget
+from covey_models.learning.queries import AnyQuery, answer_privately, exact_statistic
+from covey_models.privacy.accountant import Budget, Spend
 from covey_models.privacy.randomness import RandomStream
 from covey_models.privacy.shared_noise import perturb_share
 from covey_protocol.messages import Ask, Refusal
@@ -29,8 +29,25 @@ class RefusedError(Exception):
         self.refusal = refusal
 
 
-def affordable_part(store: Store, budget: Budget, run: str, plan: Plan) -> tuple[float, list[int]]:
-    """Our share of each cost, and the segments that can pay it throughout, so none runs dry."""
+class Part(NamedTuple):
+    """Our `share` of each cost, the `segments` that pay it, and the most that the run may take."""
+
+    share: float
+    segments: list[int]
+    limit: Spend
+
+
+class OwnAsk(NamedTuple):
+    """An `Ask` that a peer puts to itself."""
+
+    run: str
+    round: int
+    cost: int
+    query: AnyQuery
+
+
+def affordable_part(store: Store, budget: Budget, run: str, plan: Plan) -> Part:
+    """Only segments that can pay throughout take part, so that none runs dry."""
     holding = store.holding(plan.task)
     if not holding:
         raise RefusedError(Refusal.NO_RECORDS)
@@ -39,19 +56,27 @@ def affordable_part(store: Store, budget: Budget, run: str, plan: Plan) -> tuple
     share, able = choose(holding, budget, run, plan)
     if not able:
         raise RefusedError(Refusal.BUDGET)
-    return share, able
+    return Part(share, able, plan.spend_at(share))
 
 
 class Participation:
-    """This device's part in one run. Making one raises RefusedError if it can have none."""
+    """This device's part in one run. Making one raises RefusedError if it can have none.
+
+    A peer chooses its own `part`. The ledger holds it to the budget all the same.
+    """
 
     def __init__(
-        self, store: Store, budget: Budget, run: str, plan: Plan, stream: RandomStream
+        self,
+        store: Store,
+        budget: Budget,
+        run: str,
+        plan: Plan,
+        stream: RandomStream,
+        part: Part | None = None,
     ) -> None:
         self._store, self._budget, self._stream = store, budget, stream
         self._run, self._plan = run, plan
-        self.share, self._segments = affordable_part(store, budget, run, plan)
-        self._limit = plan.spend_at(self.share)
+        self.share, self._segments, self._limit = part or affordable_part(store, budget, run, plan)
         try:
             # The bound on rounding error in `learning.bounded` rests on this shuffle.
             self._examples = store.load_shuffled(plan.task, self._segments, stream)
@@ -60,7 +85,7 @@ class Participation:
         charged_run, round = store.ledger.read().latest_round
         self.latest_round = round if charged_run == run else 0
 
-    def bill(self, ask: Ask, noise_shares: int = 0) -> Bill:
+    def bill(self, ask: Ask | OwnAsk, noise_shares: int = 0) -> Bill:
         """Raises RefusedError unless the ledger would allow it."""
         spend = self._plan.mechanism.spend(self._cost(ask))
         bill = Bill(
@@ -70,7 +95,7 @@ class Participation:
             raise RefusedError(Refusal.OVERCHARGE)
         return bill
 
-    def _cost(self, ask: Ask) -> int:
+    def _cost(self, ask: Ask | OwnAsk) -> int:
         """What is charged, and what the noise is drawn for."""
         return int(ask.cost * self.share)
 
@@ -78,7 +103,7 @@ class Participation:
         """What was released to this cohort, even before a restart."""
         return self._store.ledger.already_released(cohort)
 
-    def release(self, ask: Ask, member: "CohortMember | None" = None) -> bytes:
+    def release(self, ask: Ask | OwnAsk, member: "CohortMember | None" = None) -> bytes:
         """With full noise or, for a cohort, with a share of the noise and under its masks."""
         plan, ledger = self._plan, self._store.ledger
         asked = (plan.digest, ask.run, ask.round, ask.cost, ask.query)
@@ -98,7 +123,7 @@ class Participation:
         self.latest_round = ask.round
         return release
 
-    def _alone(self, ask: Ask) -> bytes:
+    def _alone(self, ask: Ask | OwnAsk) -> bytes:
         return answer_privately(
             ask.query,
             self._plan.task,
@@ -108,7 +133,7 @@ class Participation:
             stream=self._stream,
         )
 
-    def _masked(self, ask: Ask, member: "CohortMember") -> bytes:
+    def _masked(self, ask: Ask | OwnAsk, member: "CohortMember") -> bytes:
         if self.share != 1:
             raise RuntimeError("the others' noise is for the whole cost, so we must pay it all")
         statistic = exact_statistic(ask.query, self._plan.task, self._examples, self._stream)

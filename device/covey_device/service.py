@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from covey_device.agent import Agent
+from covey_device.peers.settings import PeerSettings
 from covey_device.release import RefusedError
-from covey_device.settings import DeviceSettings, load_settings, save_settings
+from covey_device.settings import FILE_NAME, DeviceSettings, load_settings, save_settings
 from covey_device.shelf import ModelShelf
 from covey_device.sources.source import Source
 from covey_device.storage.store import Store
@@ -23,8 +24,9 @@ from covey_device.watch.watch import Station, Watch
 from covey_models.errors import CoveyError
 from covey_models.files import read_toml
 from covey_models.privacy.randomness import RandomStream
-from covey_models.tasks.loading import load_task
-from covey_models.tasks.schema import CART
+from covey_models.tasks.loading import built_in_names, load_task
+from covey_models.tasks.schema import CART, Task
+from covey_models.tasks.sources import check_source
 from covey_protocol import membership
 from covey_protocol.endpoint import Endpoint
 from covey_protocol.membership import Membership, enrolled_as, locked
@@ -101,6 +103,13 @@ def open_sources(
     return sources, vehicle
 
 
+def peer_task(folder: Path, settings: PeerSettings) -> Task:
+    name = settings.task
+    task = load_task(name if name in built_in_names() else folder / name)
+    check_source(task)
+    return task
+
+
 @contextlib.contextmanager
 def _sensing(watch: Watch, stop: threading.Event) -> Iterator[list[Pulse]]:
     """A thread that dies stops the agent, which is better restarted than left blind."""
@@ -129,6 +138,11 @@ def _sensing(watch: Watch, stop: threading.Event) -> Iterator[list[Pulse]]:
 def run_device(folder: Path, stop: threading.Event, extra: Sequence[Source] = ()) -> None:
     member, settings = Membership.load(folder, "device"), load_settings(folder)
     volatile = is_volatile(folder)
+    if not (member.roster.gateways or settings.peers):
+        raise CoveyError(
+            "the fleet has no gateway; enrol one and `covey fleet add` it, or add [peers] to "
+            f"{folder / FILE_NAME}"
+        )
 
     def open_store() -> Store:
         if volatile:
@@ -152,7 +166,16 @@ def run_device(folder: Path, stop: threading.Event, extra: Sequence[Source] = ()
             cart = stack.enter_context(Cart(folder, settings.cart, shelf, open_store))
             stack.enter_context(cart.running(stop))
             watch.other_problems = cart.problems
-        agent = Agent(endpoint, trainee, shelf, member.settings.gateway, watch)
+        peer = None
+        if settings.peers:
+            from covey_device.peers.peer import Peer
+
+            task, stream = peer_task(folder, settings.peers), RandomStream()
+            peer = Peer(
+                endpoint, task, settings.peers, trainee, shelf, stream, folder, lambda: watch.armed
+            )
+            stack.callback(peer.close)
+        agent = Agent(endpoint, trainee, shelf, member.settings.gateway, watch, peer)
 
         def condition() -> Condition:
             return Condition(vehicle.arming if vehicle else "", watch.problems())

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Meta
 
 from covey_device.cart.settings import CartSettings
+from covey_device.peers.settings import PeerSettings
 from covey_device.sources.flight.settings import FlightSettings
 from covey_device.sources.network.settings import NetworkSettings
 from covey_device.sources.sensor.settings import SensorSettings
@@ -53,12 +54,12 @@ class DeviceSettings(Strict, frozen=True):
     records: RecordSettings = RecordSettings()
     training: TrainingSettings = TrainingSettings()
     cart: CartSettings | None = None
+    secure_sum: Terms | None = None
+    peers: PeerSettings | None = None
 
     def __post_init__(self) -> None:
         if self.cart and self.network:
             raise ValueError("a cart captures no packets; remove [network] or [cart]")
-
-    secure_sum: Terms | None = None
 
 
 def load_settings(folder: Path) -> DeviceSettings:

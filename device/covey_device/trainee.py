@@ -53,7 +53,7 @@ class Trainee:
         try:
             spent = self.store().ledger.read().least_spent()
         except STORE_TROUBLE as error:
-            self._refuse(error)
+            self.refuse(error)
             return {}
         if not self._call:
             self.refusal = None
@@ -82,7 +82,7 @@ class Trainee:
         try:
             return Answer(ask.run, ask.round, self._participation.release(ask))
         except STORE_TROUBLE as error:
-            self._refuse(error)
+            self.refuse(error)
             return None
 
     def pledge(self, endpoint: Endpoint) -> Pledge | None:
@@ -101,7 +101,7 @@ class Trainee:
         try:
             return self._cohorts.reply(step)
         except STORE_TROUBLE as error:
-            self._refuse(error)
+            self.refuse(error)
             return None
 
     def store(self) -> Store:
@@ -115,12 +115,12 @@ class Trainee:
                 store = self.store()
                 self._participation = Participation(store, self.budget, run, plan, self._stream)
             except STORE_TROUBLE as error:
-                self._refuse(error)
+                self.refuse(error)
             else:
                 self.refusal = None
                 _log.info("joined run %s of task %s", run, plan.task.name)
 
-    def _refuse(self, error: Exception) -> None:
+    def refuse(self, error: Exception) -> None:
         refusal = error.refusal if isinstance(error, RefusedError) else Refusal.LEDGER
         if refusal is not self.refusal:
             _log.warning("not training: %s", error)

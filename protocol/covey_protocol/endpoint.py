@@ -17,7 +17,15 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PublicKey
 from covey_protocol import packets, topics
 from covey_protocol.identity import Identity, Member, is_signed_by
 from covey_protocol.keys.tree import Path
-from covey_protocol.messages import Alerts, Beacon, Message, Presence, Route, message_kind
+from covey_protocol.messages import (
+    Alerts,
+    Beacon,
+    Message,
+    PeerPresence,
+    Presence,
+    Route,
+    message_kind,
+)
 from covey_protocol.packets import GroupKey, Header, Packet
 from covey_protocol.replay import CountersFullError, DroppedError, RateLimit, Sequences
 from covey_protocol.roster import MAX_ROSTER_BYTES, Roster
@@ -48,7 +56,10 @@ class Group:
 
 
 class Endpoint:
-    """`broker` names the regional broker that we are on, or is empty on the hub."""
+    """`broker` names the regional broker that we are on, or is empty on the hub.
+
+    A device `hears_devices` only as a peer. Otherwise it needs no more than the roster's charter.
+    """
 
     def __init__(self, identity: Identity, roster: Roster) -> None:
         self.identity = identity
@@ -57,6 +68,7 @@ class Endpoint:
         self.broker, self.certified_until = "", 0
         self.dropped: Counter[str] = Counter()
         self.sequence = 0
+        self.hears_devices = identity.role != "device"
         self.device_packet_bytes = packets.MAX_DEVICE_PACKET_BYTES
         self._secrets: dict[bytes, bytes] = {}
         self._packet_rate = RateLimit(MAX_PACKETS_A_SECOND)
@@ -93,9 +105,8 @@ class Endpoint:
         return Reach.LOCAL if broker == self.broker else Reach.WIDE if broker else Reach.HUB
 
     def _member(self, name: str) -> Member | None:
-        # A device hears no other device, and may hold only the charter.
         roster = self.roster
-        return (roster.staff if self.identity.role == "device" else roster.members).get(name)
+        return (roster.members if self.hears_devices and roster.whole else roster.staff).get(name)
 
     def _secret_with(self, member: Member) -> bytes:
         if member.sealing_key not in self._secrets:
@@ -136,7 +147,7 @@ class Endpoint:
     def to_public(self, message: Message, reach: Reach, channel: str) -> Packet:
         return self._packet(message, Route.PUBLIC, (reach, channel))
 
-    def announce(self, news: Alerts | Beacon | Presence) -> Packet:
+    def announce(self, news: Alerts | Beacon | Presence | PeerPresence) -> Packet:
         return self.to_public(news, news.reach, news.channel)
 
     def last_will(self) -> Packet | None:
@@ -197,16 +208,17 @@ class Endpoint:
     def _open_roster(self, signed: bytes, sender: str, now: float) -> Roster | None:
         if len(signed) > MAX_ROSTER_BYTES:
             raise DroppedError("oversized")
-        if signed.startswith(self.roster.charter):
+        lacks_devices = self.hears_devices and not self.roster.whole
+        if signed.startswith(self.roster.charter) and not lacks_devices:
             return None
         self._roster_rate.admit(sender, now)
         try:
             roster = Roster.verify(self.roster.authority, signed)
         except ValueError:
             raise DroppedError("forged") from None
-        if roster.version <= self.roster.version:
+        if roster.version <= self.roster.version - lacks_devices:
             raise DroppedError("old-roster")
-        return roster if roster.whole or self.identity.role == "device" else None
+        return roster if roster.whole or not self.hears_devices else None
 
     def _open_message(self, payload: bytes, name: str, reach: Reach, now: float) -> Received:
         sender = self._member(name)

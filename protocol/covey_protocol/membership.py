@@ -29,7 +29,7 @@ from covey_protocol.identity import (
     is_signed_by,
     sign,
 )
-from covey_protocol.roster import MAX_ROSTER_BYTES, Roster, home_gateway
+from covey_protocol.roster import MAX_ROSTER_BYTES, Roster, by_preference, home_broker
 
 SIGNING_KEY, SEALING_KEY, REQUEST = "signing.key", "sealing.key", "request"
 AUTHORITY, CERTIFICATE, ROSTER, SETTINGS = "ca.crt", "member.crt", "roster", "fleet.toml"
@@ -39,7 +39,10 @@ _log = logging.getLogger(__name__)
 
 
 class FleetSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """`broker` is the hub, `gateway` a device's home. `replaces` marks a lost card's successor."""
+    """`broker` is the hub, and `gateway` a device's home: a gateway, or a peer's broker.
+
+    `replaces` marks a lost card's successor.
+    """
 
     format: Literal[1]
     authority: Key
@@ -169,8 +172,6 @@ class Membership:
             listed.get(identity.name)
         ):
             raise CoveyError(f"the roster in {folder} does not list this {role}: it may be revoked")
-        if not roster.gateways:
-            raise CoveyError("the fleet has no gateway yet; enrol one and `covey fleet add` it")
         # Read again, so that a device does not keep the whole list of devices decoded.
         return cls(folder, identity, settings, Roster.verify(roster.authority, roster.signed))
 
@@ -180,10 +181,16 @@ class Membership:
         for name, broker in roster.staff_of("broker").items():
             if broker.place:
                 addresses[name] = split_address(broker.place)
-        name, role = self.identity.name, self.identity.role
-        gateway = home_gateway(roster, name, self.settings.gateway) if role == "device" else name
-        first = roster.broker_of(gateway) if gateway in roster.gateways else ""
-        return {first: addresses[first]} | (addresses if role == "device" else {})
+        name, role, home = self.identity.name, self.identity.role, self.settings.gateway
+        if role == "gateway":
+            first = roster.broker_of(name) if name in roster.gateways else ""
+            return {first: addresses[first]}
+        if role != "device":
+            # Only the hub reaches the root, but any broker reaches peers.
+            return {"": addresses[""]} if roster.gateways else addresses
+        order = by_preference(addresses, name, home_broker(roster, name, home))
+        order = [order[0], *addresses] if roster.gateways else order
+        return {broker: addresses[broker] for broker in order}
 
     def keep_roster(self, roster: Roster) -> None:
         try:
@@ -225,6 +232,8 @@ def locked(folder: Path) -> Iterator[None]:
     """One process at a time. SQLite's lock works on any system, and dies with its holder."""
     with contextlib.closing(sqlite3.connect(folder / ".lock", timeout=1)) as lock:
         try:
+            # With a journal to write, a full disk would pass for another holder.
+            lock.execute("PRAGMA journal_mode = OFF")
             lock.execute("BEGIN EXCLUSIVE")
         except sqlite3.OperationalError:
             raise CoveyError(f"another Covey is already at work in {folder}") from None

@@ -153,14 +153,22 @@ class Roster:
         return broker if gateway != self.root and broker in self.staff else ""
 
 
-def gateways_by_preference(roster: Roster, device: str, home: str) -> list[str]:
-    """Home first, then by rendezvous hashing, which spreads a lost region over all the others."""
+def by_preference(names: Iterable[str], device: str, home: str | None) -> list[str]:
+    """Home first, then by rendezvous hashing, which spreads a lost one's devices over the rest."""
 
-    def rank(gateway: str) -> tuple[bool, bytes]:
-        return gateway != home, hashlib.sha256(f"{device} {gateway}".encode()).digest()
+    def rank(name: str) -> tuple[bool, bytes]:
+        return name != home, hashlib.sha256(f"{device} {name}".encode()).digest()
 
-    return sorted(roster.gateways, key=rank)
+    return sorted(names, key=rank)
 
 
 def home_gateway(roster: Roster, device: str, home: str) -> str:
-    return gateways_by_preference(roster, device, home)[0]
+    """Empty in a fleet with no gateway."""
+    return next(iter(by_preference(roster.gateways, device, home)), "")
+
+
+def home_broker(roster: Roster, device: str, home: str) -> str | None:
+    """The one that `home` names, or else its gateway's. The hub is "", and None is any."""
+    if broker := roster.staff_of("broker").get(home):
+        return home if broker.place else ""
+    return roster.broker_of(home_gateway(roster, device, home)) if roster.gateways else None

@@ -24,7 +24,7 @@ def serve(
     endpoint, work = node.endpoint, Pulse("the main thread", _WORK_SECONDS)
 
     def status() -> str:
-        keyless = endpoint.identity.role == "device" and endpoint.group is None
+        keyless = not (endpoint.hears_devices or endpoint.group)
         trouble = link.problem or ("no gateway has welcomed it" if keyless else "")
         return Status(not trouble, trouble or f"linked to {link.address}", condition()).text()
 

@@ -10,6 +10,12 @@ from covey.commands import options
 @options.task()
 @click.option("--data", type=options.FILE, required=True, help="The records to share out.")
 @click.option("--devices", type=options.COUNT, default=15, help="How many devices.")
+@click.option(
+    "--topology",
+    type=click.Choice(["gateway", "peers"]),
+    default="gateway",
+    help="peers learn from each other with no gateway; --rounds then counts exchanges.",
+)
 @options.experiment
 @options.pacing
 @options.secure_sum

@@ -17,7 +17,7 @@ from covey_protocol.workstation.authority import Authority, check_address
 
 @dataclass(frozen=True)
 class Applicant:
-    """`place` is a device's gateway, a gateway's broker or a regional broker's address."""
+    """`place` is a device's gateway or broker, a gateway's broker, or a broker's address."""
 
     name: str
     role: Role
@@ -40,8 +40,11 @@ def joining_order(role: Role) -> tuple[bool, bool]:
 def resolve_place(roster: Amendment, member: Member, place: str) -> str:
     if member.role == "broker":
         return check_address(place)
-    found = roster.find(place, "gateway" if member.role == "device" else "broker")
-    return "" if found.role == "broker" and not found.place else found.name
+    if member.role == "device":
+        known = roster.members.get(place)
+        return roster.find(place, "broker" if known and known.role == "broker" else "gateway").name
+    found = roster.find(place, "broker")
+    return found.name if found.place else ""
 
 
 def _admit(roster: Amendment, applicant: Applicant) -> None:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from covey_models.adam import Adam
 from covey_models.arrays import Doubles, Floats
 from covey_models.baskets.cooccurrence import cooccurrence
-from covey_models.learning import bounded
+from covey_models.learning import bounded, scoring
 from covey_models.learning.packing import dequantise, quantise, unpack_floats
 from covey_models.mlp import Norm, Shape
 from covey_models.privacy.mechanisms import Mechanism
@@ -160,7 +160,27 @@ class Cooccurrence(msgspec.Struct, frozen=True, tag=True):
         return context.perturb(cooccurrence(context.examples, context.task.baskets, context.norm))
 
 
+class Count(msgspec.Struct, frozen=True, tag=True):
+    """How many records there are. It fits every kind of task."""
+
+    def answer(self, context: _Context) -> Doubles:
+        return context.perturb(scoring.count(context.examples, context.norm))
+
+
+class Hits(msgspec.Struct, frozen=True, tag=True):
+    """How well each of these classifiers does."""
+
+    models: tuple[bytes, ...]
+
+    def answer(self, context: _Context) -> Doubles:
+        shape = context.task.shape
+        models = [unpack_floats(weights, shape.size) for weights in self.models]
+        return context.perturb(scoring.hits(context.examples, shape, models, context.norm))
+
+
 Query = Moments | Gradient | LocalSteps | Update | Covariance | Scores | Confusion | Cooccurrence
+# What a peer asks of its own records. No message can carry these two.
+AnyQuery = Query | Count | Hits
 
 
 def unpack_mask(mask: bytes, shape: Shape) -> NDArray[np.bool_]:
@@ -184,7 +204,9 @@ def layer_rates(shape: Shape, rate: float) -> Floats:
     return rates
 
 
-def _check_fits(query: Query, task: Task) -> None:
+def _check_fits(query: AnyQuery, task: Task) -> None:
+    if isinstance(query, Count):
+        return
     if isinstance(query, Cooccurrence) != (task.kind == "recommend"):
         raise ValueError("the query is for another kind of task")
     if isinstance(query, Covariance | Scores) != (task.kind == "anomaly"):
@@ -192,7 +214,7 @@ def _check_fits(query: Query, task: Task) -> None:
 
 
 def exact_statistic(
-    query: Query, task: Task, examples: Examples, stream: RandomStream
+    query: AnyQuery, task: Task, examples: Examples, stream: RandomStream
 ) -> bounded.Bounded:
     """What a one-step query would perturb, for a secure sum. It has no noise yet."""
     _check_fits(query, task)
@@ -211,7 +233,7 @@ def exact_statistic(
 
 
 def answer_privately(
-    query: Query,
+    query: AnyQuery,
     task: Task,
     examples: Examples,
     *,

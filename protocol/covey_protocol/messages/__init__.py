@@ -47,6 +47,7 @@ from covey_protocol.messages.overview import (
     Pulse,
     Standing,
 )
+from covey_protocol.messages.peers import Fetch, Offer, PeerPresence
 from covey_protocol.messages.presence import Beacon, Presence
 from covey_protocol.messages.regions import (
     DeviceNews,
@@ -104,6 +105,7 @@ __all__ = [
     "EndTrial",
     "Endorsement",
     "Errand",
+    "Fetch",
     "GetModel",
     "GetReceipts",
     "GetStatus",
@@ -115,9 +117,11 @@ __all__ = [
     "Masked",
     "Message",
     "Moved",
+    "Offer",
     "Order",
     "Overview",
     "Peer",
+    "PeerPresence",
     "Presence",
     "Proposal",
     "Pulse",

@@ -84,5 +84,3 @@ class Amendment:
             raise CoveyError(
                 f"{self.root!r} is the root; name its successor with --root, or replace it"
             )
-        if roles["device"] and not self.root:
-            raise CoveyError("add the gateway first, so that devices know whom to trust")

@@ -143,7 +143,8 @@ class Authority:
         member, own = self.roster.members[name], (self.folder / AUTHORITY).read_bytes()
         files = {AUTHORITY: own, CERTIFICATE: self.certificate(name)}
         if member.role == "broker":
-            files |= broker_files(member, self.settings, str(self.home_of(name) or "."))
+            home = str(self.home_of(name) or ".")
+            files |= broker_files(member, self.settings, self.roster, home)
             files[membership.REVOCATIONS] = certificates.revocation_list(
                 self._key, own, self.roster.revoked
             )

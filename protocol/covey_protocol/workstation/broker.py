@@ -1,4 +1,4 @@
-"""Mosquitto's configuration and ACL. Neither names a member, so joining needs no reload."""
+"""Mosquitto's configuration and ACL. Neither names a client, so joining needs no reload."""
 
 import ipaddress
 import string
@@ -7,12 +7,13 @@ from importlib import resources
 from covey_protocol.identity import Member
 from covey_protocol.membership import FleetSettings, split_address
 from covey_protocol.packets import MAX_PACKET_BYTES
-from covey_protocol.roster import fleet_id
+from covey_protocol.roster import Roster, fleet_id
 from covey_protocol.topics import Reach, Topics
 
 CONFIGURATION, ACL = "mosquitto.conf", "acl"
 # No member can have this name, since it has a capital.
 BRIDGE_NAME = "Bridge"
+_MAX_STAND_INS = 3
 
 
 def _listener(host: str, port: int) -> str:
@@ -34,7 +35,16 @@ def broker_address(broker: Member, settings: FleetSettings) -> tuple[str, int]:
     return split_address(broker.place) if broker.place else (settings.broker, settings.port)
 
 
-def broker_files(broker: Member, settings: FleetSettings, folder: str) -> dict[str, bytes]:
+def _uplinks(broker: Member, settings: FleetSettings, roster: Roster) -> list[str]:
+    """The hub, then brokers with earlier names. Each holds one link, so no loop can form."""
+    others = sorted(roster.staff_of("broker").items())
+    earlier = [other.place for name, other in others if other.place and name < broker.name]
+    return [f"{settings.broker}:{settings.port}", *earlier[:_MAX_STAND_INS]]
+
+
+def broker_files(
+    broker: Member, settings: FleetSettings, roster: Roster, folder: str
+) -> dict[str, bytes]:
     """`folder` is where the broker keeps its key, on its own machine."""
     topics = Topics(fleet_id(settings.authority))
     configuration = _fill(
@@ -50,13 +60,14 @@ def broker_files(broker: Member, settings: FleetSettings, folder: str) -> dict[s
         "# but a pattern is the only kind of rule that applies to every named client.",
         f"pattern write {topics.owned_by('%u')}",
         *(f"pattern read {topic}" for topic in topics.readable_by("%u")),
+        "",
+        f"user {BRIDGE_NAME}",
+        *(f"topic readwrite {topic}" for topic in bridged.values()),
     ]
     if broker.place:
-        address = f"{settings.broker}:{settings.port}"
+        addresses = " ".join(_uplinks(broker, settings, roster))
         client = f"{broker.name}-{broker.signing_key[:8].hex()}"
         configuration += _fill(
-            "bridge.conf", address=address, client=client, folder=folder, **bridged
+            "bridge.conf", addresses=addresses, client=client, folder=folder, **bridged
         )
-    else:
-        rules += ["", f"user {BRIDGE_NAME}", *(f"topic readwrite {t}" for t in bridged.values())]
     return {CONFIGURATION: configuration.encode(), ACL: "\n".join([*rules, ""]).encode()}

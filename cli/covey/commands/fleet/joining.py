@@ -63,7 +63,11 @@ def start_hint(authority: "Authority", member: "Member") -> str:
 @options.fleet
 @click.argument("requests", nargs=-1, required=True, type=options.PATH)
 @click.option("--region", metavar="GATEWAY", help="The devices' home.  [default: spread evenly]")
-@click.option("--broker", metavar="BROKER", help="The gateways' own broker.  [default: the hub]")
+@click.option(
+    "--broker",
+    metavar="BROKER",
+    help="The one that gateways, or peers, dial first.  [default: the hub; for peers, spread]",
+)
 @click.option(
     "--address", metavar="HOST[:PORT]", help="Makes a broker regional, bridged to the hub."
 )
@@ -90,10 +94,21 @@ def add(
 
     authority, paths = Authority(fleet, passphrase()), list(map(request_file, requests))
     members = [read_request(path).member for path in paths]
-    places = {"device": region, "gateway": broker, "broker": address}
-    for role, option in (("device", "--region"), ("gateway", "--broker"), ("broker", "--address")):
-        if places[role] and all(member.role != role for member in members):
-            raise CoveyError(f"{option} is for a {role}, and none of these requests is from one")
+    roles = {member.role for member in members}
+    # Beside a gateway, --broker is the gateway's alone: its devices follow it there.
+    peers_broker = None if "gateway" in roles else broker
+    places = {"device": region or peers_broker, "gateway": broker, "broker": address}
+    for option, given, able in (
+        ("--region", region, ("device",)),
+        ("--broker", broker, ("gateway", "device")),
+        ("--address", address, ("broker",)),
+    ):
+        if given and roles.isdisjoint(able):
+            raise CoveyError(
+                f"{option} is for a {' or '.join(able)}, and none of these requests is from one"
+            )
+    if region and peers_broker:
+        raise CoveyError("a device dials its gateway's broker; give --region or --broker, not both")
     with authority.amend() as roster:
         for member in sorted(members, key=lambda member: joining_order(member.role)):
             place = places.get(member.role)

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING
 import click
 
 from covey.commands import options
+from covey_models.errors import printable
 
 if TYPE_CHECKING:
     from covey.console import Console
     from covey.survey import MemberState, Survey
+    from covey_protocol.messages import PeerPresence
 
 _MOST_NAMES = 20
 
@@ -49,11 +51,24 @@ def spread(fleet: Path, certificates: Mapping[str, bytes] | None = None) -> None
     )
 
 
+def _as_peer(peer: "PeerPresence") -> str:
+    facts = [
+        f"{peer.role.upper()} of {peer.task} on {peer.broker or 'the hub'}",
+        f"model {peer.model[:8]}" if peer.model else "no model",
+        f"{peer.releases} in its sum" if peer.releases else "",
+        "" if peer.accuracy is None else f"about {peer.accuracy:.0%} right",
+        f"doubts {' and '.join(peer.dropped)}" if peer.dropped else "",
+        peer.activity,
+    ]
+    return printable(", ".join(fact for fact in facts if fact))
+
+
 def _detail(member: "MemberState", survey: "Survey") -> str:
     if member.role == "broker":
         return f"at {member.place}, bridged" if member.place else "the hub"
     if member.role == "device":
-        return f"reports to {member.gateway}" if member.gateway else ""
+        parts = [f"reports to {member.gateway}"] if member.gateway else []
+        return "; ".join(parts + ([_as_peer(member.peer)] if member.peer else []))
     parts = ["the root"] if member.name == survey.root else []
     if member.upper_epoch:
         parts.append(f"upper key {member.upper_epoch}")

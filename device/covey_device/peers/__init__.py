@@ -1,0 +1,1 @@
+"""Learning among devices, with no gateway. docs/peers.md describes it."""

@@ -1,0 +1,59 @@
+"""How a peer turns several classifiers into one. It sees only noised weights and noised scores."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from covey_models.arrays import Doubles, Floats
+from covey_models.learning.scoring import Accuracies
+from covey_models.learning.tally import length
+
+# An honest model may score this much lower than ours, since ours was trained on these records.
+_TOLERANCE = 0.15
+_CERTAINTY = 2.0
+_LONGEST = 2.0
+
+
+def shortened(models: Sequence[Floats], own: Floats | None) -> list[Floats]:
+    """A model keeps its accuracy when its weights are multiplied, and would then swamp a mean."""
+    lengths = [length(weights) for weights in models]
+    usual = sorted(lengths)[(len(lengths) - 1) // 2] if models else 0.0
+    if own is not None:
+        # Alone, a model would set its own bound.
+        usual = max(length(own), usual * (len(models) > 2))
+    most = _LONGEST * usual
+    pairs = zip(models, lengths, strict=True)
+    return [
+        weights * np.float32(most / size) if size > most else weights for weights, size in pairs
+    ]
+
+
+def _doubt(scores: Accuracies) -> float:
+    """How far noise alone may part two scores."""
+    return _CERTAINTY * math.sqrt(2) * scores.error
+
+
+def are_poor(scores: Accuracies) -> np.typing.NDArray[np.bool_]:
+    """Our own model comes first, and is judged like any other."""
+    return np.less(scores.values, scores.values.max() - _TOLERANCE - _doubt(scores))
+
+
+def beat_the_first(scores: Accuracies) -> np.typing.NDArray[np.bool_]:
+    return np.greater(scores.values, scores.values[0] + _doubt(scores))
+
+
+def accuracy_weights(scores: Accuracies) -> Doubles:
+    return np.maximum(scores.values, 1e-6)
+
+
+def merge(models: Sequence[Floats], weights: Doubles) -> Floats:
+    merged: Floats = np.average(models, axis=0, weights=weights).astype(np.float32)
+    return merged
+
+
+def consensus(models: Sequence[Floats]) -> Floats:
+    """For a peer that cannot score: each weight's median, which no minority can carry away."""
+    ordered = np.sort(models, axis=0)
+    middle: Floats = (ordered[(len(models) - 1) // 2] + ordered[len(models) // 2]) / 2
+    return middle
