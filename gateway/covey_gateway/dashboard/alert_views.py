@@ -1,6 +1,5 @@
 """Alerts as they leave the dashboard: in JSON, and in a file for a spreadsheet."""
 
-import contextlib
 from collections.abc import Iterator
 from datetime import datetime, timezone
 from typing import Any
@@ -12,11 +11,9 @@ from msgspec.structs import replace
 from covey_gateway.dashboard.alert_book import AlertBook, Selection, State, Stored
 from covey_models.errors import printable
 from covey_models.spreadsheet import csv_cell
-from covey_protocol.alerts import Details, Severity, open_as_operator
+from covey_protocol.alerts import Details, Severity, open_details
 
 _ROWS_A_CHUNK = 500
-# A board's details are a few hundred bytes, but a small seal can unpack into megabytes.
-_MAX_OPENED_BYTES = 16_384
 _COLUMNS = (
     "id,time,time_confirmed,device,task,class,severity,count,model,shadow,state,"
     "score,hosts,features,note"
@@ -42,16 +39,10 @@ class AlertView(msgspec.Struct, frozen=True):
 
 
 def view(stored: Stored, key: X25519PrivateKey | None) -> AlertView:
-    alert, details = stored.alert, None
-    if key:
-        with contextlib.suppress(ValueError):
-            details = open_as_operator(key, alert.details, Details)
-    if len(msgspec.msgpack.encode(details)) > _MAX_OPENED_BYTES:
-        details = None
     facts: dict[str, Any] = {
-        **msgspec.structs.asdict(alert),
+        **msgspec.structs.asdict(stored.alert),
         **stored._asdict(),
-        "details": details,
+        "details": open_details(key, stored.alert.details) if key else None,
     }
     return AlertView(**{name: facts[name] for name in AlertView.__struct_fields__})
 
