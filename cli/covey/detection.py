@@ -58,20 +58,21 @@ class Detections(Sequence[Detection]):
         return map(Detection, names, self.scores.tolist())
 
     def write_csv(self, stream: BinaryIO, *, header: bool = True) -> None:
-        names = np.array([f"{csv_cell(name)},".encode() for name in self.classes], object)
+        names = np.array([f"{csv_cell(name)},".encode() for name in self.classes])
         stream.write(b"prediction,score\n" * header)
         for start in range(0, len(self), _BATCH):
             part = self[start : start + _BATCH]
             steps = np.rint(np.nan_to_num(part.scores) * _SCORE_STEPS).astype(np.int64)
-            cells = np.column_stack([names[part.indices], _score_cells()[steps]])
-            stream.write(b"".join(cells.ravel()))
+            lines = np.empty(len(part), [("name", names.dtype), ("score", "S8")])
+            lines["name"], lines["score"] = names.take(part.indices), _score_cells().take(steps)
+            stream.write(lines.tobytes().translate(None, b"\0"))
         stream.flush()
 
 
 @functools.cache
-def _score_cells() -> np.typing.NDArray[np.object_]:
+def _score_cells() -> np.typing.NDArray[np.bytes_]:
     """Every possible cell is formatted once, which is far quicker than formatting each row."""
-    return np.array([b"%.4f\n" % (n / _SCORE_STEPS) for n in range(_SCORE_STEPS + 1)], object)
+    return np.array([b"%.4f\n" % (n / _SCORE_STEPS) for n in range(_SCORE_STEPS + 1)], "S8")
 
 
 def _find_model(model: str | Path | Model) -> Model:
@@ -104,8 +105,8 @@ class Detector:
             raise CoveyError(f"task {self._task.name} is a classifier, which has no threshold")
         if not 0 < false_alarm_rate < 1:
             raise CoveyError("a false-alarm rate is a fraction between 0 and 1")
-        batches = read_values(Path(normal), self._task, self._warn, only_normal=True)
-        scores = self._joined(map(self._detect, batches)).scores
+        batches = read_values(Path(normal), self._task, self._warn, self._detect, only_normal=True)
+        scores = self._joined(batches).scores
         if not len(scores):
             raise CoveyError(f"{normal} has no normal record to set a threshold from")
         threshold = threshold_for(scores, false_alarm_rate)
@@ -113,7 +114,7 @@ class Detector:
 
     def batches(self, path: str | Path) -> Iterator[Detections]:
         """As `detect_file`, but a capture or a flight log of any size takes little memory."""
-        return map(self._detect, read_values(Path(path), self._task, self._warn))
+        return read_values(Path(path), self._task, self._warn, self._detect)
 
     def detect_file(self, path: str | Path) -> Detections:
         return self._joined(self.batches(path))

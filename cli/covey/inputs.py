@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -18,6 +18,7 @@ from covey_models.tasks.projection import Projection
 from covey_models.tasks.schema import CART, Task
 
 Warn = Callable[[str], None]
+T = TypeVar("T")
 
 
 class _Recording(NamedTuple):
@@ -44,9 +45,12 @@ def require_table(path: Path) -> None:
 
 
 def read_values(
-    path: Path, task: Task, warn: Warn, *, only_normal: bool = False
-) -> Iterator[Doubles]:
-    """The task's columns, a batch of records at a time."""
+    path: Path, task: Task, warn: Warn, work: Callable[[Doubles], T], *, only_normal: bool = False
+) -> Iterator[T]:
+    """What `work` makes of the task's columns, a batch of records at a time.
+
+    A table gives nothing until all of it has been read, so a bad row leaves no half result.
+    """
     if kind := _recording(path):
         project = Projection(load_task(kind.source).meanings, task)
         if project.lacking:
@@ -57,12 +61,14 @@ def read_values(
         for batch in kind.read(path, warn):
             for finding in batch.findings:
                 warn(f"{finding.kind} at {finding.time:.3f}: {finding.note}")
-            yield project(batch.values)
+            yield work(project(batch.values))
         return
-    from covey_models.tables.reader import read_normal, read_records
+    from covey_models.tables.reader import read_normal, read_through
 
-    records = read_normal(path, task) if only_normal else read_records(path, task, labelled=False)
-    yield records.values
+    if only_normal:
+        yield work(read_normal(path, task).values)
+    else:
+        yield from read_through(path, task, lambda records: work(records.values))
 
 
 def task_for(task: Task, data: Path, warn: Warn) -> Task:
@@ -86,7 +92,8 @@ def read_labelled(path: Path, task: Task, warn: Warn) -> Records:
 
         require_table(path)
         return read_records(path, task)
-    values = np.hstack([np.empty((len(task.columns), 0)), *read_values(path, task, warn)])
+    batches = read_values(path, task, warn, lambda values: values)
+    values = np.hstack([np.empty((len(task.columns), 0)), *batches])
     if not values.size:
         raise CoveyError(f"{path} holds no record")
     return Records(values, np.zeros(values.shape[1], np.int64))

@@ -1,6 +1,7 @@
 """Small files that survive a pulled battery, and TOML files checked against a type."""
 
 import os
+import re
 import tempfile
 from pathlib import Path
 from typing import TypeVar
@@ -10,6 +11,11 @@ import msgspec
 from covey_models.errors import CoveyError
 
 MAX_TOML_BYTES = 1 << 20
+MAX_KEY_PARTS = 200
+# The TOML parser's time and memory grow with the square of a dotted key's length.
+_LONG_KEY = re.compile(
+    rf"""(\.[ \t]*([\w-]+|"([^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*){{{MAX_KEY_PARTS}}}"""
+)
 
 T = TypeVar("T")
 
@@ -46,8 +52,12 @@ def read_limited(path: Path, limit: int) -> bytes:
 def read_toml(path: Path, kind: type[T]) -> T:
     try:
         text = read_limited(path, MAX_TOML_BYTES).decode("utf-8-sig")
+        if _LONG_KEY.search(text):
+            raise CoveyError(f"{path} has a key of more than {MAX_KEY_PARTS} dotted parts")
         return msgspec.toml.decode(text, type=kind, strict=False)
     except UnicodeDecodeError:
         raise CoveyError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    except (msgspec.DecodeError, RecursionError) as error:
+    except RecursionError:
+        raise CoveyError(f"{path} is nested too deeply") from None
+    except (msgspec.DecodeError, ValueError) as error:
         raise CoveyError(f"{path}: {error}") from None

@@ -22,16 +22,23 @@ FILE_NAME = "model.tflite"
 MAX_BYTES = 8 << 20
 
 _MAX_BUFFERS = 32
+_METADATA_NAME = "covey"
 _STARTERS = Path(__file__).parent / "starter"
 
 
 class _Metadata(msgspec.Struct):
+    """`task` stays as it was written, to be summed. The earliest files have no `settings_crc32`."""
+
     format: Literal[1]
-    version: int
+    version: Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
     weights_crc32: int
-    task: Task
+    task: msgspec.Raw
     threshold: Annotated[float, msgspec.Meta(ge=0, le=1)] = 1.0
     evidence: bytes = b""
+    settings_crc32: int | None = None
+
+    def sum_settings(self) -> int:
+        return zlib.crc32(struct.pack("<qd", self.version, self.threshold) + bytes(self.task))
 
 
 def to_tflite(model: Model) -> bytes:
@@ -63,24 +70,28 @@ def to_tflite(model: Model) -> bytes:
     else:
         result = graph.apply("softmax", [flow], "probabilities", shape.classes, beta=1.0)
     checksum = zlib.crc32(model.packed_weights + model.evidence)
-    metadata = _Metadata(1, model.version, checksum, model.task, model.threshold, model.evidence)
-    return graph.finish(source, result, "covey", msgspec.json.encode(metadata))
+    task = msgspec.Raw(msgspec.json.encode(model.task))
+    metadata = _Metadata(1, model.version, checksum, task, model.threshold, model.evidence)
+    metadata.settings_crc32 = metadata.sum_settings()
+    return graph.finish(source, result, _METADATA_NAME, msgspec.json.encode(metadata))
 
 
 def _from_tflite(content: bytes) -> Model:
-    *constants, note = read_buffers(content, _MAX_BUFFERS)
+    *constants, note = read_buffers(content, _METADATA_NAME, _MAX_BUFFERS)
     metadata = msgspec.json.decode(note, type=_Metadata)
-    if metadata.task.kind == "anomaly":
+    task = msgspec.json.decode(metadata.task, type=Task)
+    if task.kind == "anomaly":
         del constants[-2:]
-    layers = zip(metadata.task.shape.layers, constants[::2], constants[1::2], strict=True)
+    layers = zip(task.shape.layers, constants[::2], constants[1::2], strict=True)
     matrices = [
-        np.hstack([np.frombuffer(part, "<f4").reshape(rows, -1) for part in parts]).tobytes()
+        np.hstack([np.frombuffer(part, "<f4").reshape(rows, -1) for part in parts])
         for (rows, _), *parts in layers
     ]
-    weights = b"".join(matrices)
-    if zlib.crc32(weights + metadata.evidence) != metadata.weights_crc32:
+    packed = b"".join(matrix.tobytes() for matrix in matrices)
+    whole = metadata.settings_crc32 in (None, metadata.sum_settings())
+    if not whole or zlib.crc32(packed + metadata.evidence) != metadata.weights_crc32:
         raise ValueError("its checksum does not match")
-    return Model(metadata.task, metadata.version, weights, metadata.threshold, metadata.evidence)
+    return Model(task, metadata.version, packed, metadata.threshold, metadata.evidence)
 
 
 def save_model(model: Model, folder: Path) -> None:

@@ -1,4 +1,7 @@
-"""Scoring on LiteRT or tflite-runtime where one is installed, and on NumPy otherwise."""
+"""Scoring on LiteRT where it is installed, and on NumPy otherwise.
+
+LiteRT's forerunner, tflite-runtime, is passed over: it imports beside NumPy 2, but cannot run.
+"""
 
 import importlib
 import warnings
@@ -11,7 +14,9 @@ from covey_models.model import SCORING_BLOCK, Model
 from covey_models.model_file import to_tflite
 from covey_models.tasks.examples import Examples
 
-_PACKAGES = ("ai_edge_litert", "tflite_runtime")
+_PACKAGE = "ai_edge_litert"
+# LiteRT starts sooner, but BLAS gets through a long table twice as fast.
+_MOST_ON_LITERT = 2048
 
 
 class Runtime:
@@ -20,29 +25,27 @@ class Runtime:
         self._model = model
         self._interpreter: Any = None
         self._block = np.empty((0, 0), np.float32)
-        for package in _PACKAGES:
-            try:
-                with warnings.catch_warnings():
-                    # LiteRT gives notice that it will drop Python 3.10.
-                    warnings.simplefilter("ignore", FutureWarning)
-                    module = importlib.import_module(f"{package}.interpreter")
-            except ImportError:
-                continue
-            # Exported afresh from checked weights, so a damaged file never reaches native code.
-            self._interpreter = module.Interpreter(
-                model_content=to_tflite(model),
-                num_threads=1,
-                experimental_op_resolver_type=module.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
-            )
-            self._input = self._interpreter.get_input_details()[0]["index"]
-            self._output = self._interpreter.get_output_details()[0]["index"]
-            self.name = package
-            break
+        try:
+            with warnings.catch_warnings():
+                # LiteRT gives notice that it will drop Python 3.10.
+                warnings.simplefilter("ignore", FutureWarning)
+                litert = importlib.import_module(f"{_PACKAGE}.interpreter")
+        except ImportError:
+            return
+        # Exported afresh from checked weights, so a damaged file never reaches native code.
+        self._interpreter = litert.Interpreter(
+            model_content=to_tflite(model),
+            num_threads=1,
+            experimental_op_resolver_type=litert.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+        )
+        self._input = self._interpreter.get_input_details()[0]["index"]
+        self._output = self._interpreter.get_output_details()[0]["index"]
+        self.name = _PACKAGE
 
     def outputs(self, examples: Examples) -> Floats:
         """As `Model.outputs`."""
         interpreter, count = self._interpreter, len(examples)
-        if interpreter is None or not count:
+        if interpreter is None or not 0 < count <= _MOST_ON_LITERT:
             return self._model.outputs(examples)
         rows = min(SCORING_BLOCK, count)
         if rows != len(self._block):

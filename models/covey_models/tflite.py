@@ -3,6 +3,7 @@
 The generated bindings are 200 modules, which cost an agent 4 MB and every command 0.15 s.
 """
 
+import struct
 from collections.abc import Sequence
 from typing import Any
 
@@ -152,15 +153,30 @@ def _field(table: Table, kind: str, name: str) -> int:
     return offset
 
 
-def read_buffers(content: bytes, limit: int) -> list[bytes]:
-    """Every buffer but the empty one. Raises ValueError, TypeError or struct.error on damage."""
+def _bytes(table: Table, kind: str, name: str) -> memoryview:
+    field = _field(table, kind, name)
+    return memoryview(table.Bytes)[table.Vector(field) :][: table.VectorLen(field)]
+
+
+def _listed(model: Table, name: str, limit: int) -> list[Table]:
+    field = _field(model, "model", name)
+    places = (model.Vector(field) + 4 * n for n in range(min(limit, model.VectorLen(field))))
+    return [Table(model.Bytes, model.Indirect(place)) for place in places]
+
+
+def read_buffers(content: bytes, metadata_name: str, limit: int) -> list[memoryview]:
+    """The constants, then the named metadata; other tools may have added theirs after it.
+
+    Raises ValueError, TypeError or struct.error on damage.
+    """
     if content[4:8] != b"TFL3":
         raise ValueError("it is no TFLite file")
     model = Table(content, int.from_bytes(content[:4], "little"))
-    listing = _field(model, "model", "buffers")
-    buffers = []
-    for index in range(1, min(limit + 1, model.VectorLen(listing))):
-        buffer = Table(content, model.Indirect(model.Vector(listing) + 4 * index))
-        data = _field(buffer, "buffer", "data")
-        buffers.append(content[buffer.Vector(data) : buffer.Vector(data) + buffer.VectorLen(data)])
-    return buffers
+    for entry in _listed(model, "metadata", limit):
+        if _bytes(entry, "metadata", "name") == metadata_name.encode():
+            (last,) = struct.unpack_from(
+                "<I", content, entry.Pos + _field(entry, "metadata", "buffer")
+            )
+            buffers = _listed(model, "buffers", limit)[1 : last + 1]
+            return [_bytes(buffer, "buffer", "data") for buffer in buffers]
+    raise ValueError("it carries no task")

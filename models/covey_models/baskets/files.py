@@ -24,13 +24,12 @@ from covey_models.records import Records
 from covey_models.spelling import MISSING, fold
 from covey_models.tables.cells import parse_number
 from covey_models.tables.fingerprints import Fingerprints, fingerprint_rows, text_as_number
-from covey_models.tables.layout import Layout, find_layout, is_gzipped, text_lines
+from covey_models.tables.layout import SEPARATORS, Layout, find_layout, first_lines, is_gzipped
 from covey_models.tables.reader import locate
 from covey_models.tables.table import Table
 from covey_models.tasks.schema import Baskets, InvoiceColumns
 
 MAX_BASKETS = 500_000
-_SEPARATORS = "\t;|,"
 _NOTES = ("#", "sep=")
 _NO_DATE = "is no date, or its day and month cannot be told apart; write dates as 2026-12-31"
 
@@ -124,8 +123,8 @@ def _from_lines(path: Path) -> Iterator[Purchase]:
             "draft its task with --basket and --item"
         )
     gzipped, key = is_gzipped(path), functools.cache(code_key)
-    head = [line for line in islice(text_lines(path, gzipped), 1000) if not line.startswith(_NOTES)]
-    uses = Counter({mark: sum(mark in line for line in head) for mark in _SEPARATORS})
+    head = [line for line in first_lines(path, gzipped) if not line.startswith(_NOTES)]
+    uses = Counter({mark: sum(mark in line for line in head) for mark in SEPARATORS})
     [(separator, lines)] = uses.most_common(1)
     # Spaces part codes, but not the words of a name.
     if not lines and all(re.search(r"\d", word) for line in head for word in line.split()):

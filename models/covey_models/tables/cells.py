@@ -36,8 +36,10 @@ def cell_reader(column: Column, decimal_mark: str = ".") -> Callable[[str], floa
         known = {category_key(value): index for index, value in enumerate(column.values)}
         return lambda text: known.get(category_key(text), len(known))
 
+    patterns = [fold(pattern) for pattern in column.missing]
+
     def read(text: str) -> float | None:
-        if any(fnmatch.fnmatchcase(fold(text), fold(pattern)) for pattern in column.missing):
+        if any(fnmatch.fnmatchcase(fold(text), pattern) for pattern in patterns):
             return math.nan
         return parse_number(text, decimal_mark)
 

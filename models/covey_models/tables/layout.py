@@ -1,11 +1,13 @@
 """Finds a table in a text file: its separator, its header, and where its rows begin."""
 
+import contextlib
 import csv
+import functools
 import gzip
 import re
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -16,8 +18,9 @@ from covey_models.tables.cells import parse_number
 
 MAX_LINE_BYTES = 2_000_000
 MAX_FILE_COLUMNS = 4096
-_SEPARATORS = "\t;|,"
-_HEAD_ROWS = 100
+MAX_UNPACKED_BYTES = 8_000_000_000
+SEPARATORS = "\t;|,"
+HEAD_ROWS = 100
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
 
@@ -44,7 +47,8 @@ class Layout:
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Every line that is not empty, with its number. Far slower than a Table."""
-        return _rows(self.path, self.gzipped, self.separator, quoted=not self.zeek, strict=True)
+        lines = text_lines(self.path, self.gzipped)
+        return _rows(self.path, lines, self.separator, quoted=not self.zeek, strict=True)
 
 
 def is_gzipped(path: Path) -> bool:
@@ -53,14 +57,38 @@ def is_gzipped(path: Path) -> bool:
 
 
 def text_lines(path: Path, gzipped: bool) -> Iterator[str]:
+    opener = gzip.open if gzipped else open
+    with _naming_damage(path), opener(path, "rt", encoding="utf-8-sig", newline="") as file:
+        while line := file.readline(MAX_LINE_BYTES + 1):
+            if len(line) > MAX_LINE_BYTES // 4 and len(line.encode()) > MAX_LINE_BYTES:
+                raise CoveyError(f"{path} has a line longer than {MAX_LINE_BYTES:,} bytes")
+            if "\0" in line:
+                raise UnicodeError
+            yield line
+
+
+def first_lines(path: Path, gzipped: bool) -> list[str]:
+    """Enough to judge a file by, and little even if its lines are long."""
+    lines, room = [], 2 * MAX_LINE_BYTES
+    for line in islice(text_lines(path, gzipped), 10 * HEAD_ROWS):
+        lines.append(line)
+        if (room := room - len(line)) < 0:
+            break
+    return lines
+
+
+def check_gzip(layout: Layout) -> None:
+    """DuckDB ignores the checksum and, before version 2, a missing end."""
+    if layout.gzipped:
+        with _naming_damage(layout.path), gzip.open(layout.path) as file:
+            if file.seek(MAX_UNPACKED_BYTES + 1) > MAX_UNPACKED_BYTES:
+                raise CoveyError(f"{layout.path} unpacks to over {MAX_UNPACKED_BYTES:,} bytes")
+
+
+@contextlib.contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
     try:
-        with (gzip.open if gzipped else open)(path, "rt", encoding="utf-8-sig", newline="") as file:
-            while line := file.readline(MAX_LINE_BYTES + 1):
-                if len(line) > MAX_LINE_BYTES:
-                    raise CoveyError(f"{path} has a line longer than {MAX_LINE_BYTES:,} characters")
-                if "\0" in line:
-                    raise UnicodeError
-                yield line
+        yield
     except UnicodeError:
         raise CoveyError(f"{path} is not UTF-8 text; save it as CSV in UTF-8") from None
     except (EOFError, zlib.error, gzip.BadGzipFile):
@@ -68,10 +96,10 @@ def text_lines(path: Path, gzipped: bool) -> Iterator[str]:
 
 
 def _rows(
-    path: Path, gzipped: bool, separator: str, *, quoted: bool = True, strict: bool = False
+    path: Path, lines: Iterable[str], separator: str, *, quoted: bool = True, strict: bool = False
 ) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(
-        text_lines(path, gzipped),
+        lines,
         delimiter=separator,
         quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
         skipinitialspace=True,
@@ -105,29 +133,39 @@ def find_layout(
     If no row does, `header` gives the names. With neither, columns are named by their position.
     With `any_header` and nothing wanted, the table's first row is its header if it is all text.
     """
+    layout = _find_layout(path, wanted, header, any_header)
+    if len(layout.names) > MAX_FILE_COLUMNS:
+        raise CoveyError(f"{path} has more than {MAX_FILE_COLUMNS:,} columns")
+    return layout
+
+
+def _find_layout(
+    path: Path, wanted: Sequence[str], header: Sequence[str], any_header: bool
+) -> Layout:
     if not path.is_file():
         cause = "is not a regular file; save it first" if path.exists() else "does not exist"
         raise CoveyError(f"{path} {cause}")
     gzipped = is_gzipped(path)
+    lines = first_lines(path, gzipped)
     heads = {
-        separator: [cells for _, cells in islice(_rows(path, gzipped, separator), _HEAD_ROWS)]
-        for separator in _SEPARATORS
+        separator: [cells for _, cells in islice(_rows(path, lines, separator), HEAD_ROWS)]
+        for separator in SEPARATORS
     }
     if not any(_trimmed(cells) for cells in heads[","]):
         raise CoveyError(f"{path} is empty")
-    if max(len(cells) for rows in heads.values() for cells in rows or [[]]) > MAX_FILE_COLUMNS:
-        raise CoveyError(f"{path} has more than {MAX_FILE_COLUMNS:,} columns")
     for index, cells in enumerate(heads["\t"]):
         if cells[0] == "#fields" and len(cells) > 1:
             last = re.split(" {2,}", cells[-1].strip())
             return Layout(path, gzipped, "\t", (*cells[1:-1], *last), index + 1, True, len(last))
 
     usual = {separator: _usual_width(rows) for separator, rows in heads.items()}
+    if usual[_likeliest_separator(usual)] > MAX_FILE_COLUMNS + 1:
+        raise CoveyError(f"{path} has more than {MAX_FILE_COLUMNS:,} columns")
     if any_header and not wanted:
         wanted = _likeliest_names(heads[_likeliest_separator(usual)])
-    keys = set(map(column_key, wanted))
+    keys, key_of = set(map(column_key, wanted)), functools.cache(column_key)
     matches, _, index, separator = max(
-        (len(keys.intersection(map(column_key, cells))), len(cells) >= usual[sep] > 1, -index, sep)
+        (len(keys.intersection(map(key_of, cells))), len(cells) >= usual[sep] > 1, -index, sep)
         for sep, rows in heads.items()
         for index, cells in enumerate(rows)
     )
@@ -151,7 +189,7 @@ def _usual_width(rows: list[list[str]]) -> int:
 
 def _likeliest_separator(usual: dict[str, int]) -> str:
     # The comma comes last, since it also turns up inside numbers and text.
-    return next((separator for separator in _SEPARATORS if usual[separator] > 1), ",")
+    return next((separator for separator in SEPARATORS if usual[separator] > 1), ",")
 
 
 def _likeliest_names(rows: list[list[str]]) -> list[str]:

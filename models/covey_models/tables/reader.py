@@ -1,25 +1,33 @@
 """Reads a file as a task's records: all of it, or an error that names the row and the cause."""
 
 import difflib
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
+from covey_models.arrays import Doubles
 from covey_models.errors import CoveyError
 from covey_models.records import Records
 from covey_models.spelling import column_key, label_key
 from covey_models.tables.cells import cell_reader, parse_number
+from covey_models.tables.engine import Meaning
 from covey_models.tables.fingerprints import Fingerprints, fingerprint_rows, text_as_number
 from covey_models.tables.layout import Layout, NoHeaderError, find_layout
-from covey_models.tables.table import Table
-from covey_models.tasks.schema import Number, Task
+from covey_models.tables.stream import IrregularError, stream_through
+from covey_models.tables.table import Table, number_shortcut
+from covey_models.tasks.schema import Column, Number, Task
+
+T = TypeVar("T")
 
 
 def locate(layout: Layout, wanted: Sequence[str]) -> list[int]:
     """The position of each wanted column."""
     keys = [column_key(name) for name in layout.names]
-    absent = [name for name in wanted if column_key(name) not in keys]
+    uses, place = Counter(keys), {key: at for at, key in enumerate(keys)}
+    absent = [name for name in wanted if column_key(name) not in place]
     if absent:
         spare = set(keys) - set(map(column_key, wanted))
         near = difflib.get_close_matches(column_key(absent[0]), spare, 1, 0.8)
@@ -30,9 +38,9 @@ def locate(layout: Layout, wanted: Sequence[str]) -> list[int]:
             f"in its header{hint}"
         )
     for name in wanted:
-        if keys.count(column_key(name)) > 1:
+        if uses[column_key(name)] > 1:
             raise CoveyError(f"{layout.path} has two columns named {name!r}; rename one")
-    return [keys.index(column_key(name)) for name in wanted]
+    return [place[column_key(name)] for name in wanted]
 
 
 def _layout(path: Path, task: Task, *, labelled: bool) -> Layout:
@@ -46,10 +54,9 @@ def _layout(path: Path, task: Task, *, labelled: bool) -> Layout:
         return find_layout(path, wanted, [n for n in task.header if n != task.label.column])
 
 
-def _open(path: Path, task: Task, *, labelled: bool, whole_rows: bool) -> tuple[Table, list[int]]:
+def _find(path: Path, task: Task, *, labelled: bool) -> tuple[Layout, list[int]]:
     layout = _layout(path, task, labelled=labelled)
-    positions = locate(layout, task.column_names(labelled=labelled))
-    return Table(layout, None if whole_rows else positions), positions
+    return layout, locate(layout, task.column_names(labelled=labelled))
 
 
 def _records(
@@ -64,7 +71,8 @@ def _records(
     for row, (column, at) in zip(values, placed, strict=True):
         read = cell_reader(column, mark)
         if isinstance(column, Number):
-            row[:] = table.convert(at, read, "is not a number", table.number_shortcut(at, mark))
+            shortcut = number_shortcut(f"c{at}", mark, column.missing)
+            row[:] = table.convert(at, read, "is not a number", shortcut)
         else:
             row[:] = table.convert(at, read)
     labels = np.zeros(table.rows, np.int64)
@@ -74,12 +82,29 @@ def _records(
     return Records(values, labels), mark
 
 
+def read_through(
+    path: Path, task: Task, work: Callable[[Records], T], *, labelled: bool = False
+) -> list[T]:
+    """What `work` makes of the records, part by part. It may be given a part more than once."""
+    layout, positions = _find(path, task, labelled=labelled)
+    columns: list[Column | Meaning] = [*task.columns, task.class_of]
+
+    def work_on(values: Doubles) -> T:
+        labels = values[-1] if len(values) > task.width else np.zeros(values.shape[1])
+        return work(Records(values[: task.width], labels.astype(np.int64)))
+
+    try:
+        return stream_through(layout, list(zip(positions, columns, strict=False)), work_on)
+    except IrregularError:
+        return [work(_records(Table(layout, positions), positions, task, labelled=labelled)[0])]
+
+
 def read_records(path: Path, task: Task, *, labelled: bool = True) -> Records:
     """Unless `labelled`, the label column may be absent and every label reads as 0."""
     if task.baskets:
         return read_for_import(path, task)[0]
-    table, positions = _open(path, task, labelled=labelled, whole_rows=False)
-    return _records(table, positions, task, labelled=labelled)[0]
+    parts = read_through(path, task, lambda part: part, labelled=labelled)
+    return Records(np.hstack([p.values for p in parts]), np.hstack([p.labels for p in parts]))
 
 
 def read_normal(path: Path, task: Task) -> Records:
@@ -96,7 +121,8 @@ def read_for_import(path: Path, task: Task) -> tuple[Records, Fingerprints]:
         from covey_models.baskets.files import read_baskets
 
         return read_baskets(path, task.baskets)
-    table, positions = _open(path, task, labelled=True, whole_rows=True)
+    layout, positions = _find(path, task, labelled=True)
+    table = Table(layout)
     records, mark = _records(table, positions, task, labelled=True)
 
     def identify(text: str) -> float:
@@ -104,7 +130,7 @@ def read_for_import(path: Path, task: Task) -> tuple[Records, Fingerprints]:
         return text_as_number(label_key(text)) if number is None else number
 
     columns = (
-        (name, table.convert(at, identify, shortcut=table.number_shortcut(at, mark)))
+        (name, table.convert(at, identify, shortcut=number_shortcut(f"c{at}", mark)))
         for at, name in enumerate(table.layout.names)
         if name
     )

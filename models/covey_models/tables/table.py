@@ -4,8 +4,8 @@ The whole file is read and checked before anything is returned. An error names t
 or a spreadsheet numbers it.
 """
 
-import glob
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any, NoReturn
 
@@ -14,22 +14,27 @@ import numpy as np
 
 from covey_models.arrays import Doubles
 from covey_models.errors import CoveyError, shorten
+from covey_models.spelling import fold
+from covey_models.tables import engine
 from covey_models.tables.cells import EITHER_WAY, PROVES_COMMA, PROVES_POINT
-from covey_models.tables.layout import MAX_LINE_BYTES, Layout
+from covey_models.tables.layout import Layout, check_gzip
 
 MAX_ROWS = 20_000_000
 
-# Private rows must not spill to disk, and no file name may make DuckDB fetch an extension.
-_SETTINGS: dict[str, Any] = {
-    "temp_directory": "",
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-}
-# No cell reads as NULL, so NULL means that the line ended early.
-_READ = """read_csv($path, columns = $columns, delim = $separator, quote = $quote, escape = $quote,
-    compression = $compression, strict_mode = $fast, parallel = $fast, max_line_size = $longest,
-    auto_detect = false, header = false, null_padding = true, nullstr = chr(1),
-    hive_partitioning = false)"""
+
+def number_shortcut(cell: str, decimal_mark: str, missing: Sequence[str] = ()) -> str:
+    """SQL that reads the common spellings of a number, and gives NULL for the rest."""
+    number, doubts = cell, []
+    if decimal_mark == ",":
+        number, doubts = f"replace({cell}, ',', '.')", [f"contains({cell}, '.')"]
+    for pattern in map(fold, missing):
+        # Any cell that holds the pattern's longest word, and is long enough, may match it.
+        start = pattern.partition("[")[0]
+        word = engine.literal(max(re.split(r"[*?]", start), key=len))
+        least = len(start.replace("*", ""))
+        doubts.append(f"strlen({cell}) >= {least} AND contains(lower({cell}), {word})")
+    cast = f"try_cast({number} AS DOUBLE)"
+    return f"CASE WHEN NOT ({' OR '.join(doubts)}) THEN {cast} END" if doubts else cast
 
 
 class Table:
@@ -37,8 +42,8 @@ class Table:
         """`kept` lists the positions of the columns that will be asked for; None keeps all."""
         self.layout = layout
         self._kept = list(range(len(layout.names)) if kept is None else kept)
-        self._database = duckdb.connect(config=_SETTINGS)
-        self._database.execute("SET enable_progress_bar = false")
+        self._database = engine.connect()
+        check_gzip(layout)
         try:
             self._load(fast=True)
         except duckdb.OutOfMemoryException:
@@ -53,9 +58,6 @@ class Table:
     def _query(self, sql: str, **parameters: Any) -> list[Any]:
         return list(self._database.execute(sql, parameters).fetchall())
 
-    def _fetch(self, expression: str) -> Any:
-        return self._database.execute(f"SELECT {expression} AS x FROM records").fetchnumpy()["x"]
-
     def _load(self, *, fast: bool) -> None:
         layout = self.layout
         last = layout.width - 1
@@ -67,19 +69,14 @@ class Table:
             whole += f" AND len({parts}) = {layout.fields_in_last_cell}"
         blank = " AND ".join(f"coalesce(trim(f{n}), '') = ''" for n in range(layout.width + 1))
         comment = "starts_with(f0, '#')" + ("" if layout.zeek else f" AND f{last} IS NULL")
+        # No cell reads as NULL, so NULL means that the line ended early.
+        options = f"strict_mode = {fast}, parallel = {fast}, null_padding = true, nullstr = chr(1)"
         self._query(
             f"""CREATE TABLE lines AS SELECT
                 {", ".join(f"{cells[index]} AS c{index}" for index in self._kept)},
                 CASE WHEN f0 > '$' THEN false ELSE ({comment}) OR ({blank}) END AS skipped,
                 {whole} AS whole
-            FROM {_READ}""",
-            path=glob.escape(str(layout.path.resolve())),
-            columns={f"f{index}": "VARCHAR" for index in range(layout.width + 1)},
-            separator=layout.separator,
-            quote="" if layout.zeek else '"',
-            compression="gzip" if layout.gzipped else "none",
-            fast=fast,
-            longest=MAX_LINE_BYTES,
+            FROM {engine.csv_source(layout, ["VARCHAR"] * (layout.width + 1), options)}"""
         )
         self._query(
             "CREATE VIEW records AS SELECT rowid AS line, * FROM lines "
@@ -135,32 +132,15 @@ class Table:
         return self._query(f"SELECT c{column}, count(*) FROM records GROUP BY 1 ORDER BY 1")
 
     def convert(
-        self,
-        column: int,
-        meaning: Callable[[str], float | None],
-        problem: str = "",
-        shortcut: str = "NULL::DOUBLE",
+        self, column: int, meaning: engine.Meaning, problem: str = "", shortcut: str = ""
     ) -> Doubles:
         """A column as numbers. `meaning` is asked once about each text that `shortcut` leaves."""
-        fast = self._fetch(shortcut)
-        values: Doubles = np.ma.filled(fast, np.nan)
-        left = np.ma.getmaskarray(fast)
-        if left.any():
-            sql = f"SELECT c{column} AS x FROM records WHERE {shortcut} IS NULL"
-            texts = self._database.execute(sql).fetchnumpy()["x"].tolist()
-            meanings = {text: meaning(text) for text in dict.fromkeys(texts)}
-            for text in (text for text, value in meanings.items() if value is None):
-                self.reject(column, f"c{column} = $text", problem, text=text)
-            values[left] = np.fromiter(map(meanings.__getitem__, texts), np.float64, len(texts))
-        return values
-
-    @staticmethod
-    def number_shortcut(column: int, decimal_mark: str) -> str:
-        """SQL that reads the common spellings of a number, and gives NULL for the rest."""
-        cell = f"c{column}"
-        if decimal_mark == ",":
-            cell = f"CASE WHEN NOT contains({cell}, '.') THEN replace({cell}, ',', '.') END"
-        return f"try_cast({cell} AS DOUBLE)"
+        reading = engine.Reading(shortcut, f"c{column}", meaning)
+        try:
+            parts = [part for [part] in engine.batches(self._database, "records", [reading])]
+        except engine.UnreadableError as error:
+            self.reject(column, f"c{column} = $text", problem, text=error.args[0])
+        return np.concatenate([np.empty(0), *parts])
 
     def decimal_mark(self, columns: Sequence[int]) -> str:
         """Judged from all the number columns together, and never guessed."""

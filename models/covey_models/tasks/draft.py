@@ -15,7 +15,7 @@ from covey_models.spelling import category_key, column_key, label_key
 from covey_models.tables.cells import parse_number
 from covey_models.tables.layout import Layout, NoHeaderError, find_layout
 from covey_models.tables.reader import locate
-from covey_models.tables.table import Table
+from covey_models.tables.table import Table, number_shortcut
 from covey_models.tasks.encoder import warp
 from covey_models.tasks.loading import built_in_names, revalidate
 from covey_models.tasks.schema import MAX_CLASSES, Category, Column, Label, Network, Number, Task
@@ -84,7 +84,7 @@ def draft_task(
                     at,
                     lambda text: parse_number(text, mark),
                     "is not a number, unlike most of its column; correct it, or --drop the column",
-                    table.number_shortcut(at, mark),
+                    number_shortcut(f"c{at}", mark),
                 )
                 columns.append(_draft_number(name, values[rows], anomaly))
             else:

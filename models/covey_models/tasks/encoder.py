@@ -49,23 +49,17 @@ def _distinct(values: ArrayLike) -> Doubles:
 
 
 class _Curves:
-    """Linear terms and bins are piecewise linear, so one interpolation along a shared axis gives
-    them all. Each curve has a unit stretch of that axis, onto which its column's range is mapped.
+    """Linear terms and bins. Bins are piecewise linear, so one interpolation along a shared axis
+    gives them all: each set has a unit stretch of it, onto which its column's range is mapped.
     """
 
     @np.errstate(over="ignore", invalid="ignore", divide="ignore")
     def __init__(self, task: Task) -> None:
         ranged = [(n, c) for n, c in enumerate(task.columns) if isinstance(c, Number) and c.range]
         ends = {n: warp(np.array(c.range, np.float64), c.log) for n, c in ranged}
+        spread = [(index, column) for index, column in ranged if column.spread]
+        self.linear, self.owners = len(spread), [index for index, _ in spread]
         curves: list[tuple[int, Doubles, Doubles]] = []
-        for index, column in ranged:
-            if column.spread:
-                bends = column.centre + column.spread * np.array([-_MAX_SPREADS, _MAX_SPREADS])
-                points = _distinct([*ends[index], *bends.clip(*ends[index])])
-                spreads = (points - column.centre) / column.spread
-                curves.append((index, points, spreads.clip(-_MAX_SPREADS, _MAX_SPREADS)))
-        self.linear = len(curves)
-        self.owners = [index for index, _, _ in curves]
         starts = []
         for index, column in ranged:
             for knots in _knot_sets(column, *ends[index]):
@@ -76,18 +70,22 @@ class _Curves:
                 starts.append(len(self.owners))
                 self.owners += [index] * len(knots)
         self.sets = len(starts)
-        self._when_missing = _column([0] * self.linear + starts)
+        self._when_missing = _column(starts)
 
         ranged.sort(key=lambda pair: not pair[1].log)
         self._read = np.array([index for index, _ in ranged], np.intp)
         self._logs = sum(column.log for _, column in ranged)
         self._low, self._high = np.array([c.range for _, c in ranged]).reshape(-1, 2).T[..., None]
         self._signed = bool((self._low[: self._logs] < 0).any())
-        self._origin = _column([ends[index][0] for index in self._read])
-        widths = {index: max(high - low, 1e-300) for index, (low, high) in ends.items()}
-        self._width = _column([widths[index] for index in self._read])
         row_of = {index: row for row, index in enumerate(self._read)}
-        self._rows = np.array([row_of[index] for index, _, _ in curves], np.intp)
+        owners = [index for index, _, _ in curves]
+        widths = {index: max(high - low, 1e-300) for index, (low, high) in ends.items()}
+        # A term, and a place on a stretch, are both (x − origin) / width.
+        self._rows = np.array([row_of[n] for n in (*self.owners[: self.linear], *owners)], np.intp)
+        self._origin = _column([c.centre for _, c in spread] + [ends[n][0] for n in owners])
+        self._width = _column([c.spread for _, c in spread] + [widths[n] for n in owners])
+        self._above = _MAX_SPREADS * self._width[: self.linear]
+        self._below = -self._above
         self._offsets = _column(2 * np.arange(len(curves)))
         axis, heights = [np.array([-1.0])], [np.zeros(1)]
         for number, (index, points, values) in enumerate(curves):
@@ -105,23 +103,28 @@ class _Curves:
             logs[:] = warp(logs, True)
         elif self._logs:
             np.log1p(logs, out=logs)
-        cells -= self._origin
-        cells /= self._width
         cells = cells.take(self._rows, axis=0)
-        cells += self._offsets
-        heights = np.interp(cells, self._axis, self._heights)
-        # A task can make a slope overflow, and one infinite input would show through any noise.
-        missing = ~np.isfinite(heights)
-        np.copyto(heights, self._when_missing, where=missing)
+        cells -= self._origin
         linear, sets = self.linear, self.sets
-        examples.linear[:, rows] = heights[:linear]
-        places = heights[linear:]
+        if linear:
+            # Bounded before the division, which a task could otherwise make overflow.
+            terms = cells[:linear]
+            np.minimum(np.maximum(terms, self._below, out=terms), self._above, out=terms)
+            np.copyto(terms, 0, where=np.isnan(terms))
+        cells /= self._width
+        examples.linear[:, rows] = cells[:linear]
+        cells = cells[linear:]
+        cells += self._offsets
+        places = np.interp(cells, self._axis, self._heights)
+        # A task can make a slope overflow, and one infinite input would show through any noise.
+        known = np.isfinite(places)
+        np.copyto(places, self._when_missing, where=~known)
         lower = np.floor(places)
         places -= lower
         examples.positions[:sets, rows] = lower
-        examples.positions[sets : 2 * sets, rows] = lower + 1
-        examples.weights[:sets, rows] = ~missing[linear:] - places
         examples.weights[sets : 2 * sets, rows] = places
+        np.add(examples.positions[:sets, rows], 1, out=examples.positions[sets : 2 * sets, rows])
+        examples.weights[:sets, rows] = np.subtract(known, places, out=places)
 
 
 def _level(column: Column, values: Doubles) -> Integers:

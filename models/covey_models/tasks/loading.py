@@ -28,7 +28,7 @@ def load_task(source: str | Path | Task) -> Task:
         unlabelled = {"kind": "anomaly", "label": None, "model": Network(), "source": "network"}
         return replace(load_task("network"), name=_NETWORK_ANOMALY, **unlabelled)
     path = _BUILT_IN / f"{source}.toml" if str(source) in built_in_names() else Path(source)
-    if not path.exists():
+    if not path.exists() or path.is_dir():
         raise CoveyError(
             f"no task {str(source)!r}: give a built-in name ({', '.join(built_in_names())}) "
             "or a file made by `covey task init`"
