@@ -82,10 +82,12 @@ def accuracy(data, folder, *, validation):
     nameless = replace(task, baskets=replace(task.baskets, items=blank))
     for epsilon in (3, 1):
         private("12 carts", task, train, test, 12, epsilon)
+        private("12 carts, as peers", task, train, test, 12, epsilon, topology="peers")
         private("12 carts, no item names", nameless, train, test, 12, epsilon)
         private("12 carts, secure sum", task, train, test, 12, epsilon, secure_sum=True)
     private("One cart of the 12, alone", task, alone, test, 1, 3)
     private("100 carts", task, train, test, 100, 3)
+    private("100 carts, as peers", task, train, test, 100, 3, topology="peers")
     private("100 carts, secure sum", task, train, test, 100, 3, secure_sum=True)
     public(task, train, test)
 
@@ -93,6 +95,7 @@ def accuracy(data, folder, *, validation):
     train, test, _ = split(source, folder, validation=validation)
     task = draft_recommender(train, ("Invoice ID", "Product line"), weekday="Date").task
     private("Supermarket, 12 carts", task, train, test, 12, 3)
+    private("Supermarket, 12 carts, as peers", task, train, test, 12, 3, topology="peers")
     public(task, train, test)
 
 

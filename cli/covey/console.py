@@ -38,7 +38,7 @@ class Console:
     def __init__(self, membership: Membership, endpoint: Endpoint, link: Link) -> None:
         self.membership, self.endpoint, self.link = membership, endpoint, link
         self.channels = [("+", "beacon"), ("+", "roster")]
-        self.root_session = b""
+        self.root_session, self._offered = b"", False
 
     def listen(self, seconds: float) -> Received | None:
         endpoint, link = self.endpoint, self.link
@@ -53,11 +53,18 @@ class Console:
             self.membership.keep_later_roster(opened)
             endpoint.roster = opened
             return None
-        if opened and isinstance(beacon := opened.message, messages.Beacon) and beacon.online:
-            if beacon.roster_version < endpoint.roster.version:
+        if not opened:
+            return None
+        news = opened.message
+        online = isinstance(news, messages.Beacon) and news.online
+        if online and opened.header.sender == endpoint.roster.root:
+            self.root_session = opened.header.session
+        if isinstance(news, messages.Beacon | messages.PeerPresence):
+            # Peers pass it on, so one offer serves them all.
+            due = online or (isinstance(news, messages.PeerPresence) and not self._offered)
+            if due and news.roster_version < endpoint.roster.version:
+                self._offered = True
                 link.publish([endpoint.offer_roster()])
-            if opened.header.sender == endpoint.roster.root:
-                self.root_session = opened.header.session
         return opened
 
     def unreachable(self) -> NoAnswerError:

@@ -83,7 +83,7 @@ class Peer:
         self._said: PeerPresence | None = None
         self._said_at = self._work_from = self._roster_offered_at = -math.inf
         self._roster_due = math.inf
-        self._spent, self._problem = 0.0, ""
+        self._spent, self._problem, self._revoked = 0.0, "", False
 
     def close(self) -> None:
         self._notebook.close()
@@ -105,7 +105,13 @@ class Peer:
         self.work.interrupt()
 
     def roster_changed(self, now: float) -> None:
-        self._neighbours.forget(self._endpoint.roster, now)
+        roster, own = self._endpoint.roster, self._endpoint.identity.public
+        self._revoked = not own.has_keys_of(roster.devices.get(own.name))
+        if self._revoked:
+            _log.warning(
+                "roster %d does not list this device, so it stops learning", roster.version
+            )
+        self._neighbours.forget(roster, now)
         self.work.roster_changed()
         # A newcomer dropped whatever we said before it was on our roster, and we its.
         self._said = None
@@ -167,7 +173,7 @@ class Peer:
         endpoint, work = self._endpoint, self.work
         if pause or under_gateway:
             work.interrupt()
-        if pause is Refusal.ARMED:
+        if pause is Refusal.ARMED or self._revoked:
             return []
         packets = []
         if endpoint.roster.whole:

@@ -68,7 +68,7 @@ class Relay:
     def roster_changed(self) -> None:
         """A revoked peer's release leaves the sum, and a newcomer's may now be checked."""
         roster, held = self._bench.endpoint.roster, self._notebook.serials()
-        keys = {name: each.signing_key for name, each in roster.devices.items()}
+        keys = {n: each.signing_key for n, each in roster.devices.items()} if roster.whole else {}
         self._hold({name: serial for name, (serial, key) in held.items() if keys.get(name) == key})
         self._seen: dict[str, str] = {}
 

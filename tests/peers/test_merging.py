@@ -1,0 +1,181 @@
+"""Classifiers among peers."""
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from covey_device.peers.merger import Merger
+from covey_gateway.store import Store as GatewayStore
+from covey_models.learning.packing import dequantise, quantise
+from covey_models.privacy.accountant import Budget
+from covey_models.records import Records
+from covey_models.tasks.encoder import Encoder
+from covey_protocol.messages import RunSettings, Start
+from tests import samples
+from tests.peers.circle import Circle, shares
+
+
+def poisoned(seed):
+    records = samples.records(1000, seed)
+    return Records(records.values, (records.labels + 1) % 3)
+
+
+def test_peers_learn_within_their_budget_and_one_with_no_records_gets_a_good_model():
+    circle = Circle(shares(4, empty=None)).start().settle()
+    assert min(circle.score(name).accuracy for name in circle.peers) > 0.9
+    assert all(0.9 < circle.spent(f"p{n}")[0] <= 1 for n in range(4))
+    assert circle.ledger("empty").releases == 0
+    # One count, then the survey, 32 steps and a score for each exchange, and some reviews.
+    assert 1 + 1 + 32 + 4 <= circle.ledger("p0").releases <= 1 + 1 + 32 + 4 + 8
+    releases = circle.ledger("p0").releases
+    assert circle.run(120).ledger("p0").releases == releases
+
+
+def test_too_few_records_are_counted_once_and_wait_for_more():
+    circle = Circle(shares(2, size=120)).start().run(30)
+    assert circle.spent("p0") == [pytest.approx(0.01)]
+    assert not circle.model("p0")
+    circle.give("p0", samples.records(150, 7))
+    circle.settle()
+    assert min(circle.spent("p0")) > 0.85
+    assert circle.spent("p1") == [pytest.approx(0.01)]
+    assert circle.model("p1")
+
+
+def test_the_count_that_makes_a_kernel_is_noisy():
+    circle = Circle(shares(12, size=200), exchanges=1, steps=1).start().run(4)
+    kernels = [name for name in circle.peers if circle.ledger(name).releases > 1]
+    assert 0 < len(kernels) < 12
+
+
+@pytest.mark.parametrize("merge", ["accuracy", "plain"])
+def test_poisoned_models_are_rejected_where_a_plain_mean_suffers(merge):
+    circle = Circle(shares(3, bad1=poisoned(8), bad2=poisoned(9)), merge=merge).start()
+    test, honest = Encoder(samples.TASK).encode(samples.records(500, 99)), ["p0", "p1", "p2"]
+    scores, dropped = [], set()
+    while min(circle.standing(name).exchanges for name in honest) < 4:
+        circle.run(1)
+        dropped.update(*(circle.standing(name).dropped for name in honest))
+        models = [circle.peers[name].work.latest() for name in honest]
+        scores += [model.evaluate(test).accuracy for model in models if model]
+    assert dropped == ({"bad1", "bad2"} if merge == "accuracy" else set())
+    assert (min(scores) > 0.75) == (merge == "accuracy")
+
+
+@pytest.mark.parametrize("lie", ["huge", "short", "noise"])
+def test_a_false_offer_harms_neither_a_kernel_nor_a_peer_with_no_records(lie, monkeypatch):
+    circle, honest = Circle(shares(4, empty=None)).start(), Merger.answer
+
+    def answer(self, fetch):
+        offer = honest(self, fetch)
+        if not offer or self is not circle.peers["p3"].work:
+            return offer
+        weights = dequantise(offer.weights, samples.TASK.shape.size)
+        noise = np.random.default_rng(0).normal(size=len(weights))
+        false = {"huge": weights * 1e9, "short": weights[:3], "noise": noise * 1e12}[lie]
+        return replace(offer, weights=quantise(np.resize(false, 999) if lie == "short" else false))
+
+    monkeypatch.setattr(Merger, "answer", answer)
+    circle.settle()
+    for name in ("p0", "p1", "p2", "empty"):
+        assert circle.score(name).accuracy > 0.9
+        assert np.abs(circle.model(name).weights).max() < 1e3
+
+
+def test_a_silent_peer_is_replaced_by_another():
+    circle = Circle(shares(4), cluster=1).start()
+    circle.bus.passes = lambda packet, _: "/p3/local/to/" not in packet.topic
+    clusters = set()
+
+    def watch():
+        clusters.update(circle.standing("p0").cluster)
+        return circle.standing("p0").exchanges >= 4
+
+    circle.until(watch)
+    assert clusters
+    assert "p3" not in clusters
+
+
+def test_a_turn_stops_at_the_target_accuracy_and_keeps_the_rest():
+    circle = Circle(shares(3), exchanges=20, target_accuracy=0.85).start().settle()
+    assert circle.score("p0").accuracy > 0.85
+    assert circle.spent("p0")[0] < 0.5
+
+
+def test_a_lone_peer_keeps_its_budget_until_it_has_company():
+    circle = Circle(shares(2)).start("p0").run(100)
+    assert circle.ledger("p0").releases == 0
+    assert circle.start("p1").settle().score("p0").accuracy > 0.9
+
+
+def test_sides_of_a_partition_that_finished_apart_merge_when_it_heals():
+    circle = Circle(shares(4))
+    circle.split({"p0", "p1"})
+    circle.start().settle()
+
+    def distance():
+        return np.linalg.norm(circle.model("p0").weights - circle.model("p3").weights)
+
+    apart = distance()
+    circle.split(set())
+    circle.run(20).settle()
+    assert distance() < apart / 2
+    assert max(circle.spent("p0")) <= 1
+
+
+def test_a_late_peer_with_records_builds_on_the_others_model():
+    circle = Circle(shares(4), exchanges=6).start("p0", "p1", "p2").settle()
+    circle.start("p3").until(lambda: circle.standing("p3").exchanges == 1)
+    assert circle.standing("p3").accuracy > 0.88
+    assert circle.spent("p3")[0] < 0.03
+    assert circle.settle().score("p3").accuracy > 0.9
+
+
+def test_restarts_at_any_moment_neither_overspend_nor_lose_the_turn(tmp_path):
+    circle, rng = Circle(shares(3), folder=tmp_path).start(), np.random.default_rng(0)
+    for _ in range(12):
+        circle.run(rng.uniform(1, 4)).start(f"p{rng.integers(3)}")
+    circle.settle()
+    for name in circle.peers:
+        assert 0.9 < circle.spent(name)[0] <= 1
+        assert circle.score(name).accuracy > 0.9
+
+
+def test_a_lost_notebook_gives_no_budget_back(tmp_path):
+    circle = Circle(shares(3), folder=tmp_path).start().settle()
+    before = circle.ledger("p0")
+    circle.bus.detach("p0")
+    circle.peers["p0"].close()
+    (tmp_path / "p0" / "peers.db").write_bytes(b"not a database" * 100)
+    circle.shelves["p0"].fleet.clear()
+    circle.start("p0").run(20)
+    assert circle.ledger("p0") == before
+    assert circle.score("p0").accuracy > 0.9
+
+
+def test_a_peer_with_no_delta_spends_pure_epsilon_and_still_merges_with_the_rest():
+    circle = Circle(shares(3))
+    circle.budgets["p0"] = Budget(20, 0)
+    circle.start().settle()
+    assert 15 < circle.ledger("p0").segments[0].spent.epsilon(0) <= 20
+    assert circle.standing("p0").cluster
+    assert circle.score("p0").accuracy > 0.85
+
+
+def test_peers_rest_under_a_gateway_go_on_from_its_model_and_yield_to_it_again():
+    circle, store = Circle(shares(3), gateways=["gateway"], gateway_minutes=0.5), GatewayStore(None)
+    circle.start_gateway(store)
+    circle.start().run(60)
+    assert circle.ledger("p0").releases == 0
+    circle.operator.start(Start("0" * 16, samples.plan(20, 1), RunSettings(3)))
+    circle.operator.follow(lambda status: None)
+    fleet_model, [spent] = circle.run(2).model("p0"), circle.spent("p0")
+    assert fleet_model.version == 1
+
+    circle.bus.detach("gateway")
+    circle.run(35).settle()
+    assert circle.model("p0").version == 0
+    assert np.corrcoef(circle.model("p0").weights, fleet_model.weights)[0, 1] > 0.9
+    assert circle.spent("p0")[0] == pytest.approx(spent + (1 - spent) / 2, abs=0.04)
+    circle.start_gateway(store)
+    assert circle.run(15).model("p0") == fleet_model

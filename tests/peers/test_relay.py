@@ -1,0 +1,176 @@
+"""One-release tasks among peers: recommenders and anomaly detectors."""
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from covey_device.peers import relay
+from covey_device.peers.relay import Relay
+from covey_models.learning import pooling
+from covey_models.learning.packing import dequantise, quantise, unpack_floats
+from covey_models.privacy.accountant import Budget
+from covey_models.records import Records
+from covey_models.tasks.schema import Network
+from tests import samples
+from tests.cart import shop
+from tests.peers.circle import Circle
+
+SIZE = 600
+DETECTOR = replace(samples.TASK, kind="anomaly", model=Network())
+
+
+def baskets(number):
+    return shop.baskets().take(np.arange(number * SIZE, (number + 1) * SIZE))
+
+
+def carts(count, **others):
+    return Circle({f"p{n}": baskets(n) for n in range(count)} | others, shop.TASK)
+
+
+def evidence(circle, name):
+    content = circle.model(name).evidence
+    return unpack_floats(content, len(content) // 4)
+
+
+def digests(circle, *names):
+    return {circle.model(name).digest for name in names or circle.peers}
+
+
+def test_each_release_is_summed_once_and_every_peer_has_the_same_model(monkeypatch):
+    monkeypatch.setattr(relay, "_OFFER_BYTES", 1)
+    circle = carts(4, empty=None).start().settle()
+    assert len(digests(circle)) == 1
+    assert {circle.standing(name).releases for name in circle.peers} == {4}
+    assert circle.ledger("p0").releases == 2
+    assert circle.spent("p0") == [pytest.approx(1)]
+    score = circle.score("empty", baskets(5))
+    assert score.hit_rate > 1.5 * score.popular_hit_rate
+    # The count is a tenth of the baskets, in units of the noise of four releases.
+    plan = pooling.one_release_plan(
+        shop.TASK, samples.Mechanism.GAUSSIAN, int(0.99 * Budget(3).cap)
+    )
+    noise = 1.02 * plan.mechanism.deviation(plan.cost(1)) * 2
+    assert evidence(circle, "empty")[-1] == pytest.approx(0.1 * 4 * SIZE / noise, rel=0.06)
+
+
+def test_a_release_outlives_its_makers_absence_and_reaches_a_late_peer():
+    circle = carts(2, late=None).start("p0", "p1").settle()
+    circle.bus.detach("p0")
+    circle.start("late").settle()
+    assert digests(circle, "late") == digests(circle, "p0")
+
+
+def test_a_second_turn_adds_to_the_first_and_takes_only_new_records():
+    circle = carts(2).start().settle()
+    first, [spent] = evidence(circle, "p1")[-1], circle.spent("p0")
+    for name, number in (("p0", 2), ("p1", 3)):
+        circle.give(name, baskets(number))
+    circle.settle()
+    assert circle.spent("p0") == [spent, pytest.approx(1)]
+    assert circle.standing("p1").releases == 2
+    assert evidence(circle, "p1")[-1] == pytest.approx(first * 2**0.5, rel=0.08)
+
+
+@pytest.mark.parametrize("lie", ["altered", "renamed"])
+def test_a_relay_cannot_alter_a_release_or_count_one_twice(lie, monkeypatch):
+    circle, honest = carts(2, liar=None, late=None), Relay.answer
+    circle.start("p0", "p1", "liar").settle()
+
+    def answer(self, fetch):
+        offer = honest(self, fetch)
+        if self._name != "liar":
+            return offer
+        signed = self._notebook.release("p0")
+        false = {"altered": {"p0": signed[:-9] + bytes(9)}, "renamed": {"late": signed}}[lie]
+        return replace(offer, releases=offer.releases | false)
+
+    monkeypatch.setattr(Relay, "answer", answer)
+    circle.bus.detach("p0")
+    circle.bus.detach("p1")
+    circle.start("late").run(10)
+    assert circle.bus.nodes["late"].endpoint.dropped["false-release"]
+    assert circle.standing("late").releases == {"altered": 1, "renamed": 2}[lie]
+
+
+def test_an_outsized_release_is_held_to_the_others_size(monkeypatch):
+    clean, honest = carts(5).start().settle().score("p0", baskets(5)).hit_rate, Relay._publish
+
+    def publish(self, own, turn):
+        if self._name == "p4":
+            size = len(dequantise(own.statistic, self._plan.answer_size(1)))
+            own = pooling.Evidence(1e12, quantise(np.random.default_rng(0).random(size) * 1e9))
+        honest(self, own, turn)
+
+    monkeypatch.setattr(Relay, "_publish", publish)
+    circle = carts(5).start().settle()
+    assert circle.standing("p0").dropped == ("p4",)
+    assert circle.score("p0", baskets(5)).hit_rate > clean - 0.08
+
+
+def test_revocation_spreads_from_peer_to_peer_and_takes_the_release_out():
+    circle = carts(4).start().settle()
+    before = circle.model("p3").digest
+    circle.revoke("p3")
+    circle.hand_roster_to("p0")
+    # A stolen cart would not heed it.
+    circle.bus.passes = lambda packet, name: not (name == "p3" and packet.topic.endswith("roster"))
+    circle.run(20)
+    assert {circle.standing(f"p{n}").releases for n in range(3)} == {3}
+    assert len(digests(circle, "p0", "p1", "p2") - {before}) == 1
+
+    answers = []
+    circle.bus.passes = lambda packet, _: not answers.append(packet.topic.endswith("/to/p3"))
+    circle.give("p0", baskets(4))
+    circle.run(30)
+    assert circle.bus.nodes["p1"].endpoint.dropped["unknown-sender"]
+    assert circle.standing("p3").offer != circle.standing("p1").offer
+    assert answers
+    assert not any(answers)
+
+
+def test_a_peer_that_holds_only_a_charter_is_sent_the_whole_roster():
+    circle = carts(2).start()
+    endpoint = circle.bus.nodes["p1"].endpoint
+    endpoint.roster = type(circle.roster).verify(circle.roster.authority, circle.roster.charter)
+    circle.run(20).settle()
+    assert endpoint.roster.whole
+    assert circle.standing("p1").releases == 2
+
+
+def test_a_crash_between_the_charge_and_the_note_resends_the_same_release(tmp_path, monkeypatch):
+    circle, made = carts(2), []
+    circle.folder = tmp_path
+
+    def crash(self, own, turn):
+        made.append(own)
+        raise OSError("the battery was pulled")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Relay, "_publish", crash)
+        circle.start().until(lambda: len(made) == 2)
+    circle.start().settle()
+    assert circle.ledger("p0").releases == 2
+    assert circle.peers["p1"].work._evidence("p0") in made
+
+
+def test_peers_with_another_task_do_not_mix():
+    circle = carts(3).start("p0", "p1")
+    circle.task = replace(shop.TASK, name="other")
+    circle.start("p2").settle()
+    assert [circle.standing(f"p{n}").releases for n in range(3)] == [2, 2, 0]
+
+
+def test_an_anomaly_detector_and_its_threshold_reach_a_peer_with_no_records():
+    def normal(seed):
+        records = samples.records(6000, seed)
+        kept = records.take(np.flatnonzero(records.labels == 0))
+        return Records(kept.values, kept.labels)
+
+    circle = Circle({f"p{n}": normal(n) for n in range(3)} | {"empty": None}, DETECTOR)
+    circle.start().settle()
+    mixed = samples.records(2000, 99)
+    score = circle.score("empty", Records(mixed.values, np.minimum(mixed.labels, 1)))
+    assert len(digests(circle)) == 1
+    assert circle.spent("p0") == [pytest.approx(1)]
+    assert score.auc > 0.85
+    assert 0.01 < score.false_alarm_rate < 0.1
