@@ -199,3 +199,20 @@ def test_noise_alone_does_not_show_that_a_class_has_gone():
     earlier, faint, clear = map(survey, ([500, 500, 500], [280, 20, 0], [3000, 20, 0]))
     assert faint.lacks(earlier) == clear.lacks(earlier) == (1, 2)
     assert (faint.surely_lacks(earlier), clear.surely_lacks(earlier)) == ([], [1, 2])
+
+
+def test_a_scheduled_model_that_the_devices_find_far_worse_is_held_back():
+    fleet = Calendared(2, 4000, seed=0)
+    fleet.operator.start(fleet.propose(rounds=6, every="1h"))
+    fleet.finish()
+    fleet.date += HOUR
+    fleet.record(4000)
+    fleet.finish()
+    for number, name in enumerate(fleet.names):
+        muddled = records(12_000, number)
+        np.random.default_rng(0).shuffle(muddled.labels)
+        fleet.stores[name].imported.add(TASK, muddled, 10**9 + np.arange(12_000, dtype=np.uint64))
+    fleet.date += HOUR
+    fleet.run_for(11)
+    assert "far worse than model 2" in fleet.finish().detail
+    assert [info.accepted for info in fleet.operator.models()] == [True, True, False]

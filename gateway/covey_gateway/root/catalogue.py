@@ -8,8 +8,12 @@ from covey_models.metrics import Metrics
 from covey_models.model import Model
 from covey_models.records import Records
 from covey_models.tasks.encoder import Encoder
+from covey_models.tasks.schema import Task
 from covey_protocol.messages import SetTrial, Trial
 from covey_protocol.reports import ModelInfo, TrialPlan
+
+# Two runs' records differ, so their estimates may too, by this much beyond their margins.
+_ESTIMATES_APART = 0.05
 
 
 def _withdrawal(model: Model) -> Model:
@@ -104,6 +108,19 @@ class Catalogue:
             if live or plan.shadow is None or device in plan.shadow:
                 return Trial(task, model, live)
         return Trial(task, None, False)
+
+    def objection_to(self, task: Task, estimate: Metrics | None) -> str:
+        """Whether the devices found a new model clearly worse than they found the one in use."""
+        last = self.current.get(task.name)
+        if not (last and last.task.schema == task.schema):
+            return ""
+        info = self._store.get("model-info", last.version, ModelInfo)
+        bar = info.metrics if info else None
+        if not (estimate and estimate.margin and bar and bar.margin):
+            return ""
+        if bar.accuracy - estimate.accuracy <= bar.margin + estimate.margin + _ESTIMATES_APART:
+            return ""
+        return f"far worse than model {last.version}, for which the devices found {bar.summary()}"
 
     def add(
         self,

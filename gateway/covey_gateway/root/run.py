@@ -239,8 +239,18 @@ class Run:
     def _epsilon(self) -> float:
         return self._spent.epsilon(self.settings.delta)
 
+    def _objection(self, state: RunState) -> str:
+        if state == "stopped":
+            return "its run was stopped"
+        if self.settings.hold:
+            return "it waits for `covey model promote`"
+        # Nobody watches a scheduled run, so the devices' estimate stands in for a validation file.
+        if self.settings.every and not self._validation:
+            return self._catalogue.objection_to(self.plan.task, self._learner.evaluation)
+        return ""
+
     def _end(self, state: RunState) -> None:
-        model, held = None, "it waits for `covey model promote`" * self.settings.hold
+        model = None
         # Even a stopped run keeps what it learned, since its budget is gone either way.
         if self._learner.pace.paid:
             model = self._catalogue.add(
@@ -248,7 +258,7 @@ class Run:
                 self._validation,
                 run=self.id,
                 epsilon=self._epsilon(),
-                objection="its run was stopped" if state == "stopped" else held,
+                objection=self._objection(state),
                 evaluation=self._learner.evaluation,
             )
         self._ending = _Ending(state, model)
