@@ -9,10 +9,7 @@ import msgspec
 
 from covey_gateway.root.alert_log import AlertLog
 from covey_models.errors import CoveyError
-from covey_protocol.alerts import Alert
-from covey_protocol.database import Format, open_database, transaction
-from covey_protocol.messages import ALERTS_A_LOOK, Bookmark
-from covey_protocol.reports import AlertEntry
+from covey_protocol.database import Format, is_out_of_reach, open_database, transaction
 
 FILE_NAME = "gateway.db"
 
@@ -42,9 +39,12 @@ class Store:
         try:
             self._database = open_database(path, FORMAT, create=True)
         except (sqlite3.DatabaseError, ValueError) as error:
-            raise CoveyError(
-                f"{path} cannot be used ({error}); restore it, or move it away to start afresh"
-            ) from None
+            remedy = (
+                "check that its disk has room and can be written"
+                if is_out_of_reach(error)
+                else "restore it, or move it away to start afresh"
+            )
+            raise CoveyError(f"{path} cannot be used ({error}); {remedy}") from None
         self.alerts = AlertLog(self._database)
 
     def close(self) -> None:
@@ -52,18 +52,6 @@ class Store:
 
     def transaction(self) -> contextlib.AbstractContextManager[None]:
         return transaction(self._database)
-
-    def alerts_after(self, mark: Bookmark | None) -> list[AlertEntry]:
-        """The next few. From the start if the marked one is not here, as in another root's log."""
-        execute = self._database.execute
-        sql = "SELECT id FROM alerts WHERE (id, device, queue, number) = (?, ?, ?, ?)"
-        found = mark and execute(sql, msgspec.structs.astuple(mark)).fetchone()
-        sql = "SELECT id, device, queue, content FROM alerts WHERE id > ? ORDER BY id LIMIT ?"
-        rows = execute(sql, (found[0] if found else 0, ALERTS_A_LOOK))
-        return [
-            AlertEntry(id, device, queue, msgspec.msgpack.decode(content, type=Alert))
-            for id, device, queue, content in rows
-        ]
 
     def put(self, kind: str, name: object, value: object) -> None:
         content = msgspec.msgpack.encode(value)

@@ -1,6 +1,7 @@
 """SQLite files whose commits survive a pulled battery, each with a kind and a format version."""
 
 import contextlib
+import re
 import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,6 +23,11 @@ class Format:
     version: int
     journal: Literal["wal", "persist"]
     tables: str
+
+
+def is_out_of_reach(error: Exception) -> bool:
+    """Whether the failure says nothing of what the file holds. Python 3.10 gives no error code."""
+    return bool(re.search("is locked|unable to open|readonly|I/O error|is full", str(error)))
 
 
 def _check(database: sqlite3.Connection, path: Path | None, layout: Format) -> None:

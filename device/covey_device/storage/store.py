@@ -5,7 +5,6 @@ take the latest charges with it.
 """
 
 import os
-import re
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
@@ -24,13 +23,17 @@ from covey_models.model import Model
 from covey_models.privacy.randomness import RandomStream
 from covey_models.tasks.examples import Examples
 from covey_models.tasks.schema import Task
-from covey_protocol.database import Format, LaterFormatError, open_database, shrink, transaction
+from covey_protocol.database import (
+    Format,
+    LaterFormatError,
+    is_out_of_reach,
+    open_database,
+    shrink,
+    transaction,
+)
 
 FILE_NAME = "records.db"
 _SET_ASIDE = "damaged-*.db"
-
-# Failures that say nothing of what the file holds.
-_OUT_OF_REACH = re.compile("is locked|unable to open|readonly|I/O error|is full")
 
 _FORMAT = Format(
     application_id=0x43765964,
@@ -89,7 +92,7 @@ class Store:
             store = cls(open_database(path, _FORMAT, create=False), folder)
             store.ledger.read()
         except (sqlite3.Error, CoveyError, ValueError) as error:
-            if isinstance(error, LaterFormatError) or _OUT_OF_REACH.search(str(error)):
+            if isinstance(error, LaterFormatError) or is_out_of_reach(error):
                 raise LedgerError(f"cannot open the ledger {path}: {error}") from None
             raise LedgerError(
                 f"the ledger {path} cannot be used: {error}. "

@@ -6,7 +6,7 @@ import msgspec
 
 from covey_protocol.alerts import Alert
 from covey_protocol.database import transaction
-from covey_protocol.messages import Alerts, ListAlerts
+from covey_protocol.messages import ALERTS_A_LOOK, Alerts, Bookmark, ListAlerts
 from covey_protocol.reports import AlertEntry
 
 # A limit for each device, so that none can push another's alerts out.
@@ -40,11 +40,21 @@ class AlertLog:
         where = (
             "id = :id" if wanted.id is not None else "device = :device" if wanted.device else "1"
         )
-        sql = f"SELECT id, device, queue, content FROM alerts WHERE {where} ORDER BY id DESC"
-        rows = self._database.execute(f"{sql} LIMIT :limit", msgspec.structs.asdict(wanted))
+        choice = f"{where} ORDER BY id DESC LIMIT :limit"
+        return self._select(choice, **msgspec.structs.asdict(wanted))[::-1]
+
+    def after(self, mark: Bookmark | None) -> list[AlertEntry]:
+        """The next few. From the start if the marked one is not here, as in another root's log."""
+        sql = "SELECT id FROM alerts WHERE (id, device, queue, number) = (?, ?, ?, ?)"
+        found = mark and self._database.execute(sql, msgspec.structs.astuple(mark)).fetchone()
+        last = found[0] if found else 0
+        return self._select("id > :last ORDER BY id LIMIT :limit", last=last, limit=ALERTS_A_LOOK)
+
+    def _select(self, choice: str, **values: object) -> list[AlertEntry]:
+        sql = f"SELECT id, device, queue, content FROM alerts WHERE {choice}"
         return [
             AlertEntry(id, device, queue, msgspec.msgpack.decode(content, type=Alert))
-            for id, device, queue, content in reversed(rows.fetchall())
+            for id, device, queue, content in self._database.execute(sql, values)
         ]
 
     def counts_by_model(self) -> dict[int, int]:

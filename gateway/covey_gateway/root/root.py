@@ -99,7 +99,7 @@ class Root:
             lookout.pulses.since(look.revision),
             run and replace(run, history=run.history[held:]),
             held,
-            self._store.alerts_after(look.alerts_after),
+            self._store.alerts.after(look.alerts_after),
             self._catalogue.listing() if look.models else None,
             self._dropped(),
         )
