@@ -8,6 +8,7 @@ empty page.
 import ipaddress
 import logging
 import re
+import socket
 import ssl
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -23,7 +24,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from covey_models.errors import CoveyError
+from covey_models.errors import CoveyError, shorten
 
 MAX_BODY_BYTES = 8192
 MAX_CONNECTIONS = 200
@@ -109,6 +110,22 @@ def application(routes: Sequence[BaseRoute]) -> Starlette:
     """A caller's mistake is answered with 400 and its cause."""
     mistakes = (msgspec.DecodeError, UnicodeError, RecursionError, CoveyError)
     return Starlette(routes=routes, exception_handlers=dict.fromkeys(mistakes, _bad_request))
+
+
+def listen(address: str, port: int, fix: str) -> socket.socket:
+    """`fix` says how to choose another address or port."""
+    try:
+        host = "127.0.0.1" if address.lower() == "localhost" else address
+        family, *_, found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        listener = socket.create_server(found, family=family)
+    except (OSError, UnicodeError) as error:
+        cause = str(getattr(error, "strerror", error)).split(" (")[0]
+        raise CoveyError(
+            f"cannot listen on {shorten(address)}, port {port}: {cause}; {fix}"
+        ) from None
+    # Connections inherit it. Without it, an answer's body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def tls_context(certificate: Path, key: Path) -> ssl.SSLContext:
