@@ -4,6 +4,7 @@ It runs in namespaces of its own, so its mounts, links and processes end with it
 """
 
 import argparse
+import json
 import os
 import shutil
 import sys
@@ -18,8 +19,9 @@ from tests.soak.checks import CHECKS, judge
 from tests.soak.course import Course, join_lab
 from tests.soak.fleet import Site
 from tests.soak.gateways import GatewayFleet
+from tests.soak.peers import PeerFleet
 
-FLEETS = {kind.name: kind for kind in (GatewayFleet,)}
+FLEETS = {kind.name: kind for kind in (GatewayFleet, PeerFleet)}
 _INSIDE = "COVEY_SOAK_INSIDE"
 
 
@@ -31,10 +33,10 @@ def parse_arguments():
     parser.add_argument("--out", type=Path, default=Path("build/soak"), help="for members' logs")
     parser.add_argument(
         "--broken",
-        nargs="+",
-        choices=broken.FLAWS,
+        action="store_const",
+        const=[*broken.FLAWS],
         default=[],
-        help="run a product with these flaws, and succeed only if the checks find each",
+        help="run a product with flaws put in, and succeed only if the checks find each",
     )
     return parser.parse_args()
 
@@ -60,6 +62,8 @@ def soak(arguments):
         course = Course(fleets, say)
         course.run(arguments.seed, arguments.faults)
     say(", ".join(f"{count} {kind}" for kind, count in sorted(course.happened.items())))
+    usages = {board.name: board.usages for fleet in fleets for board in fleet.boards}
+    (logs / "usage.json").write_text(json.dumps(usages))
     for fleet in fleets:
         print(f"\nWith {fleet.name}:")
         for check in CHECKS:
@@ -68,7 +72,7 @@ def soak(arguments):
             print(f"  {'FAILED' if complaints else 'ok':6}  {name}: {evidence}")
             print(*(f"            {each}\n" for each in complaints[:6]), sep="", end="")
             failed |= {check.__name__} if complaints else set()
-    if missed := [flaw for flaw in arguments.broken if broken.FLAWS[flaw].check not in failed]:
+    if missed := [flaw for flaw in arguments.broken if broken.FLAWS[flaw].checks - failed]:
         return f"The checks missed: {', '.join(missed)}"
     if failed and not arguments.broken:
         return f"The soak failed with --seed {arguments.seed}; the members' logs are in {logs}"

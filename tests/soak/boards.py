@@ -1,5 +1,6 @@
 """A member on a test host of its own, with a clock of its own. It restarts as under systemd."""
 
+import contextlib
 import functools
 import signal
 import subprocess
@@ -32,6 +33,7 @@ class Member:
         self.process, self._restart_at = None, None
 
     def _spawn(self, *command, **options):
+        self.note("starting")
         with self.log.open("ab") as log:
             self.process = self.host.spawn(*command, stdout=log, stderr=log, **options)
         self._restart_at = None
@@ -74,6 +76,12 @@ class Board(Member):
         self.role, self.card, self.feed, self.usages = role, Card(self.folder), None, []
         self._clock = site.root / f"{name}.clock"
         self.set_clock(0)
+        self.environment = {
+            "LD_PRELOAD": _libfaketime(),
+            "FAKETIME_TIMESTAMP_FILE": self._clock,
+            "FAKETIME_CACHE_DURATION": 1,
+            "FAKETIME_DONT_FAKE_MONOTONIC": 1,
+        }
 
     def set_clock(self, seconds_ahead):
         draft = self._clock.with_suffix(".draft")
@@ -81,13 +89,7 @@ class Board(Member):
         draft.replace(self._clock)
 
     def start(self):
-        clock = {
-            "LD_PRELOAD": _libfaketime(),
-            "FAKETIME_TIMESTAMP_FILE": self._clock,
-            "FAKETIME_CACHE_DURATION": 1,
-            "FAKETIME_DONT_FAKE_MONOTONIC": 1,
-        }
-        settings = [f"{name}={value}" for name, value in clock.items()]
+        settings = [f"{name}={value}" for name, value in self.environment.items()]
         command = [
             sys.executable,
             "-m",
@@ -133,8 +135,9 @@ class Board(Member):
         idle = (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE)
         return self.process.poll() is not None or psutil.Process(self.process.pid).status() in idle
 
-    def usage(self):
-        """Its process id, the bytes that it has allocated and touched, and its descriptors."""
-        process = psutil.Process(self.process.pid)
-        memory = process.memory_info()
-        return process.pid, memory.rss - memory.shared, process.num_fds()
+    def measure(self):
+        """Notes the bytes that it has allocated and touched, and its open descriptors."""
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process = psutil.Process(self.process.pid)
+            memory = process.memory_info()
+            self.usages.append((memory.rss - memory.shared, process.num_fds()))

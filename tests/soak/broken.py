@@ -9,9 +9,9 @@ FLAWS = {}
 _leaked = []
 
 
-def flaw(check):
+def flaw(*checks):
     def register(function):
-        function.check, FLAWS[function.__name__] = check, function
+        function.checks, FLAWS[function.__name__] = set(checks), function
         return function
 
     return register
@@ -41,19 +41,14 @@ def lax_cap():
     Budget.cap = property(lambda budget: 3 * cap(budget))
 
 
-@flaw("no_spend_is_forgotten")
+@flaw("no_spend_is_forgotten", "no_record_is_lost")
 def unsynced_ledger():
     from covey_device.storage.ledger import Ledger
 
     _never_syncs(Ledger)
 
 
-@flaw("no_record_is_lost")
-def unsynced_records():
-    unsynced_ledger()
-
-
-@flaw("no_alert_is_lost")
+@flaw("no_alert_is_lost", "every_run_has_ended")
 def unsynced_root():
     from covey_gateway.store import Store
 
@@ -76,13 +71,6 @@ def seeded_noise():
     RandomStream.__init__ = lambda stream: start(stream, simulation_seed=sys.argv[-1])
 
 
-@flaw("every_run_has_ended")
-def forgotten_run():
-    from covey_gateway.root.run import Run
-
-    Run.resume = lambda *_: None
-
-
 @flaw("memory_is_flat")
 def leaked_memory():
     from covey_protocol.endpoint import Endpoint
@@ -94,7 +82,8 @@ def leaked_memory():
 def leaked_descriptors():
     from covey_protocol.endpoint import Endpoint
 
-    _after(Endpoint, "new_session", lambda _: _leaked.append(os.dup(0)))
+    opened = itertools.count()
+    _after(Endpoint, "open", lambda *_: next(opened) % 10 or os.dup(2))
 
 
 @flaw("nothing_crashed")

@@ -63,7 +63,6 @@ class Card:
             self._mount()
 
     def fill(self):
-        self.full = True
         with self._opened(), (self.folder / "ballast").open("ab") as ballast:
             for size in (1 << 20, 4096):
                 try:
@@ -78,4 +77,3 @@ class Card:
         with self._opened() as descriptor:
             (self.folder / "ballast").unlink(missing_ok=True)
             os.fsync(descriptor)
-        self.full = False

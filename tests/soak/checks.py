@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from covey_models.learning.packing import dequantise
-from tests.soak.tasks import IMPORTED_ROWS, PROBE
+from tests.soak.tasks import PROBE
 
 MEMORY_SLACK_BYTES = 3 << 20
 # The signs of so many values agree by chance on 50 ± 3 in a hundred. The records move 15 at most.
@@ -26,44 +26,47 @@ def _rows(device, sql):
 
 
 def _ledger(device):
-    """The number of releases, and each segment's ρ. The imported records' is the first."""
+    """The number of releases, and each segment's ρ."""
     [(content,)] = _rows(device, "SELECT content FROM ledger")
     entries = msgspec.msgpack.decode(content)
-    return entries["releases"], [
-        each.get("spent", {}).get("rho", 0) for each in entries["segments"]
-    ]
+    spends = (segment.get("spent", {}).get("rho", 0) for segment in entries["segments"])
+    return entries["releases"], Counter(dict(enumerate(spends)))
 
 
-def _released(fleet, device):
-    return [release for release in fleet.releases if release.device == device.name]
+def _seen(fleet, device):
+    """Its releases, and what they cost each segment."""
+    released, spends = [each for each in fleet.releases if each.device == device.name], Counter()
+    for release in released:
+        spends.update(dict.fromkeys(release.segments, release.rho))
+    return released, spends
 
 
 def no_budget_is_overspent(fleet):
     fullest = 0
     for device in fleet.devices:
         cap = fleet.budgets[device.name].cap
-        seen = sum(release.rho for release in _released(fleet, device))
+        seen = max(_seen(fleet, device)[1].values(), default=0)
         fullest = max(fullest, seen / cap)
-        if (most := max(seen, *_ledger(device)[1])) > cap:
+        if (most := max(seen, *_ledger(device)[1].values())) > cap:
             yield f"{device.name} spent {most / cap:.1%} of a budget"
-    return f"the tap saw the fullest budget {fullest:.0%} spent"
+    return f"the fullest was seen to be {fullest:.0%} spent"
 
 
 def no_spend_is_forgotten(fleet):
     charged = 0
     for device in fleet.devices:
-        released, (count, [spent, *_]) = _released(fleet, device), _ledger(device)
+        (released, seen), (count, spent) = _seen(fleet, device), _ledger(device)
         charged += count
-        if len(released) > count or sum(release.rho for release in released) > spent:
+        if len(released) > count or seen - spent:
             yield f"{device.name} released more than its ledger shows"
-        if any(spent < said for said in fleet.reported[device.name]):
+        if any(spent[0] < said for said in fleet.reported[device.name]):
             yield f"{device.name} once reported a higher spend than its ledger shows"
         for request, times in Counter(release.request for release in released).items():
             if times > 1:
                 yield f"{device.name} answered {request} in {times} different ways"
     if not fleet.releases:
         yield "nothing was released"
-    return f"the tap saw {len(fleet.releases):,} of {charged:,} charged releases"
+    return f"{len(fleet.releases):,} of {charged:,} charged releases were seen"
 
 
 def no_record_is_lost(fleet):
@@ -76,7 +79,7 @@ def no_record_is_lost(fleet):
             yield f"{device.name} lost {len(lost)} readings, the first being {min(lost)}"
         if extra := stored - Counter(range(len(device.feed.fed))):
             yield f"{device.name} holds {extra.total()} readings twice, or that it was never fed"
-        if _rows(device, "SELECT sum(count) FROM records") != [(IMPORTED_ROWS,)]:
+        if _rows(device, "SELECT sum(count) FROM records") != [(fleet.imported[device.name],)]:
             yield f"{device.name} lost imported records"
     if not (owed := sum(len(device.feed.owed_records) for device in fleet.devices)):
         yield "no reading was owed"
@@ -133,20 +136,25 @@ def no_noise_is_repeated(fleet):
 def every_run_has_ended(fleet):
     yield from fleet.left_undone
     states = Counter(state.split(":")[0] for state in fleet.runs.values())
+    if states["forgotten"]:
+        yield f"{states['forgotten']} runs vanished before they had ended"
     if not states["finished"]:
         yield "no run finished"
     return ", ".join(f"{count} {state}" for state, count in states.items())
 
 
 def _growth(fleet, column):
-    """From the lowest of each board's first readings to the lowest of its last."""
+    """From the second quarter of the readings to the last, since the first has lazy imports.
+
+    The median of each counts, since a run or a redial holds a little more for a while.
+    """
     for board in fleet.boards:
-        before, after = ([row[column] for row in rows] for rows in board.usages)
-        yield board.name, min(after) - min(before)
+        _, before, _, after = np.array_split([row[column] for row in board.usages], 4)
+        yield board.name, int(np.median(after) - np.median(before))
 
 
 def memory_is_flat(fleet):
-    growth = dict(_growth(fleet, 1))
+    growth = dict(_growth(fleet, 0))
     for name, grown in growth.items():
         if grown > MEMORY_SLACK_BYTES:
             yield f"{name} grew by {grown / 2**20:.1f} MiB"
@@ -154,8 +162,9 @@ def memory_is_flat(fleet):
 
 
 def descriptors_are_flat(fleet):
-    growth = dict(_growth(fleet, 2))
-    yield from (f"{name} holds {grown} more" for name, grown in growth.items() if grown > 2)
+    growth = dict(_growth(fleet, 1))
+    # One that is cut off lacks its socket and paho's pair.
+    yield from (f"{name} holds {grown} more" for name, grown in growth.items() if grown > 3)
     return f"at most {max(growth.values()):+}"
 
 

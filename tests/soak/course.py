@@ -1,6 +1,6 @@
 """The course of a soak: faults of every kind, then those that a process outlives, then a calm.
 
-The second part is what shows a leak, since the same processes are measured before and after it.
+The second part is what shows a leak, since the same processes are measured throughout.
 """
 
 import contextlib
@@ -14,7 +14,7 @@ from tests.soak import card, faults
 from tests.soak.fleet import PORT
 
 _FATAL_SHARE = 0.7
-_WARM_SECONDS, _SETTLE_SECONDS = 8, 120
+_WARM_SECONDS, _SETTLE_SECONDS = 4, 120
 _DESK = "10.77.1.1/16"
 
 
@@ -33,8 +33,9 @@ class Course:
         self._fleets, self._say = fleets, say
         self._boards = [board for fleet in fleets for board in fleet.boards]
         self._devices = [device for fleet in fleets for device in fleet.devices]
+        self._senders = [d for fleet in fleets if fleet.delivers_alerts for d in fleet.devices]
         self._members = [*(broker for fleet in fleets for broker in fleet.brokers), *self._boards]
-        self._stop, self._quiet = threading.Event(), threading.Event()
+        self._stop, self._quiet, self._measuring = (threading.Event() for _ in range(3))
         self._threads, self._jobs = ThreadPoolExecutor(200), []
         self.happened = Counter()
 
@@ -46,11 +47,10 @@ class Course:
             kinds = [*faults.FATAL, faults.power_cut, *faults.SURVIVABLE]
             self._inflict(faults.schedule(seed, self._fleets, kinds, first))
             self._pause(_WARM_SECONDS)
-            before = self._measure()
+            self._measuring.set()
             self._inflict(faults.schedule(seed, self._fleets, faults.SURVIVABLE, count - first))
             self._settle()
-            for board, *usages in zip(self._boards, before, self._measure(), strict=True):
-                board.usages = usages
+            self._measuring.clear()
             self._end()
         for job in self._jobs:
             job.result()
@@ -76,6 +76,8 @@ class Course:
         while not self._stop.wait(0.25):
             for member in self._members:
                 member.supervise()
+            for board in self._boards if self._measuring.is_set() else ():
+                board.measure()
             for device in self._devices:
                 device.feed.look_at_alerts()
                 if not self._quiet.is_set():
@@ -105,16 +107,8 @@ class Course:
         for future in under_way:
             future.result()
 
-    def _measure(self):
-        """Several readings of each board, since a run or a redial holds a little for a while."""
-        readings = []
-        for _ in range(6):
-            readings.append([board.usage() for board in self._boards])
-            self._pause(0.3)
-        return list(zip(*readings, strict=True))
-
     def _delivered(self):
-        return all(device.feed.look_at_alerts() == 0 for device in self._devices)
+        return all(device.feed.look_at_alerts() == 0 for device in self._senders)
 
     def _settle(self):
         self._say("the faults are over")
@@ -124,7 +118,7 @@ class Course:
         self._wait(lambda: not any(f.unfinished() for f in self._fleets) and self._delivered())
         for fleet in self._fleets:
             fleet.left_undone = fleet.unfinished()
-        for device in self._devices:
+        for device in self._senders:
             device.feed.undelivered = device.feed.look_at_alerts()
 
     def _end(self):
@@ -137,7 +131,7 @@ class Course:
 
         list(self._threads.map(restart, self._devices))
         self._wait(self._delivered)
-        self._stop.set()
+        # The locks are kept, so that nothing is started again.
         for member in self._members:
-            with member.lock:
-                member.kill()
+            member.lock.acquire()
+            member.kill()

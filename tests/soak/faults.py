@@ -65,11 +65,13 @@ def broker_wiped(fault, broker):
 
 
 def disk_full(fault, board):
-    board.card.fill()
+    board.card.full = True
     if board.feed:
         board.feed.write_off()
+    board.card.fill()
     time.sleep(2 * fault.seconds)
     board.card.free()
+    board.card.full = False
 
 
 def clock_jump(fault, board):

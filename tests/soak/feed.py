@@ -1,7 +1,8 @@
 """A device's sensor. It numbers its readings, and keeps account of which must have been stored.
 
 The kernel's queue tells that the agent has taken a reading. It is owed once the agent has then
-stopped cleanly or acknowledged a label, unless it was killed or its card was full in between.
+stopped cleanly, acknowledged a label or run for over a minute, unless it was killed or its card
+was full in between.
 """
 
 import contextlib
@@ -10,6 +11,7 @@ import os
 import socket
 import sqlite3
 import threading
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -18,6 +20,7 @@ from tests.soak.tasks import CLASSES
 
 PORT = 14_600
 _BURST = 6
+_STORED_SECONDS = 70.0
 _READINGS_TO_A_BURST = 4
 
 
@@ -40,7 +43,7 @@ class Feed:
         self._board, self._socket, self._lock = board, _socket_on(board.host), threading.Lock()
         self.fed, self.owed_records, self.owed_hits = [], set(), Counter()
         self.stored_alerts, self.undelivered = set(), 0
-        self._turns = 0
+        self._turns, self._due, self._due_at = 0, set(), 0.0
         self.write_off()
 
     def write_off(self):
@@ -61,6 +64,9 @@ class Feed:
                 return
             # The agent has come back for more, so it is done with what it read before.
             self._taken.update(self._read)
+            if time.monotonic() > self._due_at:
+                self.owed_records |= self._due & self._taken
+                self._due, self._due_at = set(self._taken), time.monotonic() + _STORED_SECONDS
             self._turns += 1
             burst, rest = divmod(self._turns, _READINGS_TO_A_BURST)
             kinds = ["normal"] if rest else [CLASSES[1 + burst % (len(CLASSES) - 1)]] * _BURST

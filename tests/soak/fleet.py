@@ -4,20 +4,16 @@ A kind of fleet adds its members, `hear`, `work`, `unfinished` and `kept_alerts`
 """
 
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
-
 from covey.demo.fleet import admit
-from covey.experiment import row_numbers
 from covey_device.service import opened_store, prepare_device
 from covey_device.settings import DeviceSettings, RecordSettings, TrainingSettings
 from covey_device.shelf import ModelShelf
 from covey_device.sources.sensor.settings import SensorSettings
 from covey_models.tasks.loading import task_to_toml
-from covey_protocol import messages
 from covey_protocol.membership import Membership
 from covey_protocol.workstation.authority import Authority
 from tests.lab.hosts import Lab
@@ -36,12 +32,13 @@ class Site:
 
 @dataclass(frozen=True)
 class Release:
-    """`rho` is the least that it cost the imported records. A masked one has no `size`."""
+    """`rho` is the least that it cost each of `segments`. A masked one has no `size`."""
 
     device: str
     request: tuple
     content: bytes
     size: int | None
+    segments: tuple
     rho: int
 
 
@@ -49,6 +46,7 @@ class Fleet:
     """`reported` lists, for each device, what it said that its imported records had spent."""
 
     name: str
+    delivers_alerts = True
 
     def __init__(self, site, brokers, roles):
         """The first broker is the hub. `roles` gives each board's role and place."""
@@ -59,7 +57,7 @@ class Fleet:
         self.budgets, self.releases, self.reported = {}, set(), defaultdict(list)
         self.acknowledged, self.runs, self.left_undone = set(), {}, []
         self.releasing = {device.name: threading.Event() for device in self.devices}
-        self.winding_down = threading.Event()
+        self.imported, self.winding_down = Counter(), threading.Event()
 
         hub, *others = self.brokers
         authority = Authority.create(self.folder, hub.host.address, PORT)
@@ -76,7 +74,7 @@ class Fleet:
         identities = [Membership.load(*pair).identity for pair in folders]
         self.tap = tap.Tap(site.root / watcher, {one.name: one for one in identities}, self.hear)
 
-    def equip(self, device, budget, **settings):
+    def equip(self, device, budget, task, **settings):
         self.budgets[device.name] = budget
         (device.folder / "probe.toml").write_text(task_to_toml(tasks.PROBE))
         settings |= {
@@ -86,21 +84,20 @@ class Fleet:
             "training": TrainingSettings(1000, 0, 0),
         }
         prepare_device(device.folder, DeviceSettings(1, budget, **settings))
-        records = tasks.stock(len(self.budgets))
-        with opened_store(device.folder) as store:
-            store.imported.add(tasks.STOCK, records, row_numbers(records))
+        self.give_records(device, task)
         ModelShelf(device.folder).install(tasks.detector())
         device.feed = feed.Feed(device)
+
+    def give_records(self, device, task):
+        records = tasks.rows_from(self.imported[device.name], task)
+        with opened_store(device.folder) as store:
+            store.imported.add(task, records, records.values[1].astype("u8"))
+        self.imported[device.name] += len(records)
 
     def links(self):
         """Each pair of hosts that may talk."""
         pairs = [(board, broker) for board in self.boards for broker in self.brokers]
         return pairs + [(broker, self.brokers[0]) for broker in self.brokers[1:]]
-
-    def hear(self, header, body):
-        if header.kind == "AlertsKept":
-            message = msgspec.msgpack.decode(body, type=messages.AlertsKept)
-            self.acknowledged.update((header.recipient, message.queue, n) for n in message.numbers)
 
     def note_release(self, release):
         self.releases.add(release)

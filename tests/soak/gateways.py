@@ -28,6 +28,8 @@ _DRONES = {
     "drone-4": ("gateway-north", 30),
     "drone-5": ("gateway-north", 30),
 }
+# A drone imports once, so those records lie in its first segment and no other.
+_IMPORTED = (0,)
 _RUN_COST, _ROUNDS = UNITS // 100, 16
 _PAUSE_SECONDS, _LABEL_SECONDS = 1.0, 4.0
 
@@ -52,14 +54,16 @@ class GatewayFleet(Fleet):
         roles |= {name: ("device", home) for name, (home, _) in _DRONES.items()}
         super().__init__(site, ["broker", "broker-north"], roles)
         for device in self.devices:
-            self.equip(device, Budget(_DRONES[device.name][1]), secure_sum=Terms())
+            self.equip(device, Budget(_DRONES[device.name][1]), STOCK, secure_sum=Terms())
         self._plans, self._shares = {}, {}
         self._lagging = ["the operator has yet to look"]
 
     def hear(self, header, body):
-        super().hear(header, body)
         device = header.sender
-        if header.kind == "Status":
+        if header.kind == "AlertsKept":
+            kept = msgspec.msgpack.decode(body, type=messages.AlertsKept)
+            self.acknowledged.update((header.recipient, kept.queue, n) for n in kept.numbers)
+        elif header.kind == "Status":
             status = msgspec.msgpack.decode(body, type=messages.Status)
             if spent := status.spent.get(STOCK.schema):
                 self.reported[device].append(spent.rho)
@@ -68,15 +72,16 @@ class GatewayFleet(Fleet):
         elif header.kind == "Answer":
             answer = msgspec.msgpack.decode(body, type=messages.Answer)
             plan, share = self._plans[answer.run], self._shares.get((device, answer.run), 0)
-            rho = int(plan.cost(answer.round) * share) * (plan.task is STOCK)
+            rho = int(plan.cost(answer.round) * share)
+            segments = _IMPORTED if plan.task is STOCK else ()
             request, size = (answer.run, answer.round), plan.answer_size(answer.round)
-            self.note_release(Release(device, request, answer.release, size, rho))
+            self.note_release(Release(device, request, answer.release, size, segments, rho))
         elif header.kind == "Masked":
             masked = msgspec.msgpack.decode(body, type=messages.Masked)
             # It names no round, so it counts as the cheapest.
             plan = next(plan for plan in [*self._plans.values()] if plan.secure_sum)
             rho = min(plan.cost(0), plan.cost(1))
-            self.note_release(Release(device, (masked.cohort,), masked.words, None, rho))
+            self.note_release(Release(device, (masked.cohort,), masked.words, None, _IMPORTED, rho))
 
     def work(self):
         return [self._train, self._label]
@@ -88,6 +93,10 @@ class GatewayFleet(Fleet):
             while not stop.wait(0.2):
                 with contextlib.suppress(NoAnswerError):
                     status = operator.status()
+                    for id in self._open_runs():
+                        self.runs[id] = (
+                            "forgotten" if id != getattr(status.run, "id", "") else "open"
+                        )
                     if run := status.run:
                         self.runs[run.id] = run.state if run.ended else f"open: {run.detail}"
                     if order.run in self.runs:
@@ -113,8 +122,10 @@ class GatewayFleet(Fleet):
                             device.feed.acknowledged(taken[device.name])
 
     def unfinished(self):
-        runs = [f"run {id} is {s}" for id, s in [*self.runs.items()] if s.startswith("open")]
-        return runs or self._lagging
+        return [f"run {id} is {self.runs[id]}" for id in self._open_runs()] or self._lagging
+
+    def _open_runs(self):
+        return [id for id, state in [*self.runs.items()] if state.startswith("open")]
 
     def kept_alerts(self):
         with contextlib.closing(sqlite3.connect(self.boards[0].folder / "gateway.db")) as database:

@@ -20,14 +20,15 @@ def _classifier(name):
     return revalidate(Task(1, name, "classify", label, columns, model=Network(())))
 
 
-# Each device imports records for STOCK once, so they lie in its first segment and no other.
 STOCK, PROBE = _classifier("stock"), _classifier("probe")
 ODD = revalidate(replace(PROBE, name="odd", kind="anomaly", label=None, source="probe"))
+STRANGE = revalidate(replace(STOCK, name="strange", kind="anomaly"))
 
 
-def stock(seed):
-    labels = np.random.default_rng(seed).integers(len(CLASSES), size=IMPORTED_ROWS)
-    return Records(np.array([labels, np.arange(IMPORTED_ROWS)], np.float64), labels)
+def rows_from(first, task):
+    kinds = np.random.default_rng(first).integers(len(CLASSES), size=IMPORTED_ROWS)
+    values = np.array([kinds, first + np.arange(IMPORTED_ROWS)], np.float64)
+    return Records(values, kinds * (task.kind == "classify"))
 
 
 def detector():
