@@ -1,6 +1,7 @@
 """A connection to the fleet from a workstation or a monitor."""
 
 import contextlib
+import dataclasses
 import logging
 import time
 from collections.abc import Iterator
@@ -99,10 +100,13 @@ class Console:
 
 
 @contextlib.contextmanager
-def open_console(folder: Path, *, monitors_too: bool = False) -> Iterator[Console]:
+def open_console(
+    folder: Path, *, monitors_too: bool = False, any_broker: bool = False
+) -> Iterator[Console]:
     require_fleet(folder)
     monitor = monitors_too and read_request(folder / REQUEST).member.role == "monitor"
     membership = Membership.load(folder, "monitor" if monitor else "operator")
+    membership = dataclasses.replace(membership, roams=any_broker)
     endpoint = Endpoint(membership.identity, membership.roster)
     # A command reports a dead link once, in its error.
     logging.getLogger(Link.__module__).setLevel(logging.ERROR)

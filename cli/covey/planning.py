@@ -299,6 +299,8 @@ def _explain(order: Start, able: list[Purse], status: FleetStatus) -> list[str]:
         else None,
         None
         if order.validation or settings.hold
+        else "With no --validation, a later model is held back only if that estimate falls far."
+        if settings.every and plan.evaluate
         else "With no --validation, devices switch to the model unchecked.",
         f"{sum(device.secure_sum for device in status.devices)} have opted in to secure sum, where "
         "ε rests on other devices' noise too. Any that fit no cohort add full noise."

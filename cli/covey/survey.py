@@ -19,6 +19,8 @@ from covey_protocol.roster import Roster
 from covey_protocol.workstation.vault import confirm_roster
 
 _CONNECT_SECONDS = 4.0
+# Time for two silent brokers to be given up: the link tries the hub again after each other one.
+_ANOTHER_BROKER_SECONDS, _MOST_OTHER_BROKERS = 12.0, 4
 # Retained messages come in one burst; a pause this long is its end.
 _QUIET_SECONDS = 0.4
 _LONGEST_SECONDS = 20.0
@@ -121,9 +123,10 @@ def take_survey(
     console.channels += _CHANNELS
     endpoint, began = console.endpoint, time.monotonic()
     session, heard = endpoint.session, _Heard()
+    others = min(len(console.membership.brokers(endpoint.roster)) - 1, _MOST_OTHER_BROKERS)
     while endpoint.session == session:
         console.listen(0.1)
-        if time.monotonic() - began > _CONNECT_SECONDS:
+        if time.monotonic() - began > _CONNECT_SECONDS + others * _ANOTHER_BROKER_SECONDS:
             raise console.unreachable()
     on_connect()
 

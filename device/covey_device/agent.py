@@ -72,7 +72,7 @@ class Agent:
 
     def _listen(self) -> None:
         name, topics, group = self.endpoint.identity.name, self.endpoint.topics, self.endpoint.group
-        root = self.endpoint.roster.root
+        root, roster = self.endpoint.roster.root, "charter"
         senders = {root, self.gateway} - {""}
         direct = [topics.filter(sender, direct_channel(name)) for sender in senders]
         bulky = [topics.filter(root, "fleet"), topics.filter(self.gateway, "group")] * bool(root)
@@ -80,10 +80,11 @@ class Agent:
             # Models and queries would take the link from the flight, so they are not even received.
             bulky = []
         elif self.peer:
+            roster = "roster"
             # One filter takes the gateways' direct messages too; with two, each would come twice.
             direct = self.peer.subscriptions()
         self._subscriptions = [
-            topics.filter("+", "roster" if self.peer else "charter"),
+            topics.filter("+", roster),
             topics.filter("+", "beacon"),
             topics.filter("operator", certificate_channel(name)),
             *direct,

@@ -1,11 +1,11 @@
 """A device's folder, and the agent wired to it."""
 
 import contextlib
+import functools
 import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,6 +28,7 @@ from covey_models.tasks.loading import built_in_names, load_task
 from covey_models.tasks.schema import CART, Task
 from covey_models.tasks.sources import check_source
 from covey_protocol import membership
+from covey_protocol.beside import beside
 from covey_protocol.endpoint import Endpoint
 from covey_protocol.membership import Membership, enrolled_as, locked
 from covey_protocol.messages import Refusal
@@ -112,27 +113,15 @@ def peer_task(folder: Path, settings: PeerSettings) -> Task:
 
 @contextlib.contextmanager
 def _sensing(watch: Watch, stop: threading.Event) -> Iterator[list[Pulse]]:
-    """A thread that dies stops the agent, which is better restarted than left blind."""
-
     def sense(station: Station, pulse: Pulse) -> None:
-        try:
-            while not stop.is_set():
-                watch.observe(station, station.source.read(), time.monotonic())
-                pulse.beat()
-        finally:
-            stop.set()
+        while not stop.is_set():
+            watch.observe(station, station.source.read(), time.monotonic())
+            pulse.beat()
 
     pulses = [Pulse(station.source.task.name, _SENSING_SECONDS) for station in watch.stations]
-    with ThreadPoolExecutor(max(1, len(watch.stations)), "sense") as threads:
-        running = [
-            threads.submit(sense, *pair) for pair in zip(watch.stations, pulses, strict=True)
-        ]
-        try:
-            yield pulses
-        finally:
-            stop.set()
-    for thread in running:
-        thread.result()
+    jobs = [functools.partial(sense, *pair) for pair in zip(watch.stations, pulses, strict=True)]
+    with beside("sense", jobs, stop):
+        yield pulses
 
 
 def run_device(folder: Path, stop: threading.Event, extra: Sequence[Source] = ()) -> None:

@@ -148,6 +148,8 @@ class Membership:
     identity: Identity
     settings: FleetSettings
     roster: Roster
+    # For staff with nothing to ask of the root.
+    roams: bool = False
     renewed: threading.Event = field(default_factory=threading.Event)
     # Each broker's addresses as last looked up, so that a capture can leave our traffic out.
     dialled: dict[str, list[tuple[str, int]]] = field(default_factory=dict)
@@ -187,7 +189,7 @@ class Membership:
             return {first: addresses[first]}
         if role != "device":
             # Only the hub reaches the root, but any broker reaches peers.
-            return {"": addresses[""]} if roster.gateways else addresses
+            return addresses if self.roams or not roster.gateways else {"": addresses[""]}
         order = by_preference(addresses, name, home_broker(roster, name, home))
         order = [order[0], *addresses] if roster.gateways else order
         return {broker: addresses[broker] for broker in order}

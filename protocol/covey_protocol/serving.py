@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from covey_protocol.link import Event, Link
 from covey_protocol.membership import Membership
-from covey_protocol.node import Node, deliver
+from covey_protocol.node import Keeper, Node, deliver
 from covey_protocol.packets import Packet
 from covey_protocol.supervision import Condition, Pulse, Status, Supervisor
 
@@ -20,7 +20,11 @@ def serve(
     stop: threading.Event,
     pulses: Sequence[Pulse] = (),
     condition: Callable[[], Condition] = Condition,
+    *,
+    keeper: Keeper | None = None,
+    see_link: Callable[[Link], None] = lambda link: None,
 ) -> None:
+    """`keeper` stores rosters in place of `membership`. `see_link` is called before each tick."""
     endpoint, work = node.endpoint, Pulse("the main thread", _WORK_SECONDS)
 
     def status() -> str:
@@ -35,11 +39,12 @@ def serve(
             event = link.next_event(next_tick - time.monotonic())
             now, roster, packets = time.monotonic(), endpoint.roster, []
             if isinstance(event, Packet):
-                packets = deliver(node, membership, event, now)
+                packets = deliver(node, keeper or membership, event, now)
             elif event is Event.CONNECTED:
                 packets = node.connected(now)
             if now >= next_tick:
                 next_tick = now + node.tick_seconds
+                see_link(link)
                 packets += node.tick(now)
             link.subscribe(node.subscriptions())
             link.publish(packets)

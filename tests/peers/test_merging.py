@@ -1,5 +1,7 @@
 """Classifiers among peers."""
 
+import secrets
+
 import numpy as np
 import pytest
 from msgspec.structs import replace
@@ -179,3 +181,53 @@ def test_peers_rest_under_a_gateway_go_on_from_its_model_and_yield_to_it_again()
     assert circle.spent("p0")[0] == pytest.approx(spent + (1 - spent) / 2, abs=0.04)
     circle.start_gateway(store)
     assert circle.run(15).model("p0") == fleet_model
+
+
+def forge(circle, name, weights):
+    """Makes that peer offer these weights as a finished model, under a new name each time."""
+    journal = circle.peers[name].work._journal
+    journal.note(cache=quantise(weights), offer=secrets.token_hex(8), training=False)
+    circle.peers[name].work.advance = lambda now: None
+
+
+JUNK = np.random.default_rng(0).normal(size=samples.TASK.shape.size) * 1e9
+
+
+def test_one_peer_cannot_replace_a_gateways_model():
+    trained = Circle(shares(2)).start().settle().model("p0")
+    circle = Circle(dict.fromkeys(["a", "b", "c", "liar"]))
+    for name in "abc":
+        circle.shelves[name].install(replace(trained, version=1))
+    forge(circle.start(), "liar", JUNK)
+    assert circle.run(30).model("a").version == 1
+
+
+def test_a_model_taken_on_one_peers_word_gives_way_to_the_majority():
+    circle = Circle(dict.fromkeys(["p0", "p1", "p2", "empty", "liar"])).start()
+    forge(circle, "liar", JUNK)
+    assert circle.run(10).score("empty").accuracy < 0.7
+    for name, records in shares(3).items():
+        circle.give(name, records)
+    circle.run(6).settle()
+    for _ in range(5):
+        forge(circle, "liar", JUNK)
+        circle.run(3)
+    assert min(circle.score(name).accuracy for name in ("p0", "empty")) > 0.9
+
+
+def test_one_peer_can_neither_use_up_the_reviews_nor_outvote_a_trained_peer():
+    circle = Circle(shares(2, liar=None), pause_seconds=0.2).start().settle()
+    good, before = circle.model("p0").weights, circle.ledger("p0").releases
+    for weights in [good] * 12 + [JUNK] * 3:
+        forge(circle, "liar", weights)
+        circle.run(15)
+    assert circle.ledger("p0").releases - before <= 2
+    assert circle.score("p0").accuracy > 0.9
+
+
+def test_a_new_kernel_does_not_start_from_a_lone_outsized_model():
+    good = Circle(shares(2)).start().settle().model("p0").weights
+    circle = Circle({"liar": None, "p0": None}).start()
+    forge(circle, "liar", good * 1e9)
+    circle.give("p0", samples.records(1000))
+    assert np.abs(circle.run(6).settle().model("p0").weights).max() < 1e3

@@ -1,16 +1,19 @@
 """One-release tasks among peers: recommenders and anomaly detectors."""
 
+import msgspec
 import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from covey_device.peers import relay
-from covey_device.peers.relay import Relay
+from covey_device.peers import releases
+from covey_device.peers.releases import Releases
 from covey_models.learning import pooling
 from covey_models.learning.packing import dequantise, quantise, unpack_floats
 from covey_models.privacy.accountant import Budget
+from covey_models.privacy.mechanisms import Mechanism
 from covey_models.records import Records
 from covey_models.tasks.schema import Network
+from covey_protocol.roster import Roster
 from tests import samples
 from tests.cart import shop
 from tests.peers.circle import Circle
@@ -37,7 +40,7 @@ def digests(circle, *names):
 
 
 def test_each_release_is_summed_once_and_every_peer_has_the_same_model(monkeypatch):
-    monkeypatch.setattr(relay, "_OFFER_BYTES", 1)
+    monkeypatch.setattr(releases, "_OFFER_BYTES", 1)
     circle = carts(4, empty=None).start().settle()
     assert len(digests(circle)) == 1
     assert {circle.standing(name).releases for name in circle.peers} == {4}
@@ -46,10 +49,7 @@ def test_each_release_is_summed_once_and_every_peer_has_the_same_model(monkeypat
     score = circle.score("empty", baskets(5))
     assert score.hit_rate > 1.5 * score.popular_hit_rate
     # The count is a tenth of the baskets, in units of the noise of four releases.
-    plan = pooling.one_release_plan(
-        shop.TASK, samples.Mechanism.GAUSSIAN, int(0.99 * Budget(3).cap)
-    )
-    noise = 1.02 * plan.mechanism.deviation(plan.cost(1)) * 2
+    noise = 1.02 * Mechanism.GAUSSIAN.deviation(0.99 * Budget(3).cap) * 2
     assert evidence(circle, "empty")[-1] == pytest.approx(0.1 * 4 * SIZE / noise, rel=0.06)
 
 
@@ -73,18 +73,18 @@ def test_a_second_turn_adds_to_the_first_and_takes_only_new_records():
 
 @pytest.mark.parametrize("lie", ["altered", "renamed"])
 def test_a_relay_cannot_alter_a_release_or_count_one_twice(lie, monkeypatch):
-    circle, honest = carts(2, liar=None, late=None), Relay.answer
+    circle, honest = carts(2, liar=None, late=None), Releases.answer
     circle.start("p0", "p1", "liar").settle()
 
     def answer(self, fetch):
         offer = honest(self, fetch)
-        if self._name != "liar":
+        if self._endpoint.identity.name != "liar":
             return offer
         signed = self._notebook.release("p0")
         false = {"altered": {"p0": signed[:-9] + bytes(9)}, "renamed": {"late": signed}}[lie]
         return replace(offer, releases=offer.releases | false)
 
-    monkeypatch.setattr(Relay, "answer", answer)
+    monkeypatch.setattr(Releases, "answer", answer)
     circle.bus.detach("p0")
     circle.bus.detach("p1")
     circle.start("late").run(10)
@@ -93,15 +93,15 @@ def test_a_relay_cannot_alter_a_release_or_count_one_twice(lie, monkeypatch):
 
 
 def test_an_outsized_release_is_held_to_the_others_size(monkeypatch):
-    clean, honest = carts(5).start().settle().score("p0", baskets(5)).hit_rate, Relay._publish
+    clean, honest = carts(5).start().settle().score("p0", baskets(5)).hit_rate, Releases.publish
 
-    def publish(self, own, turn):
-        if self._name == "p4":
-            size = len(dequantise(own.statistic, self._plan.answer_size(1)))
+    def publish(self, own, **notes):
+        if self._endpoint.identity.name == "p4":
+            size = len(dequantise(own.statistic, self.plan.answer_size(1)))
             own = pooling.Evidence(1e12, quantise(np.random.default_rng(0).random(size) * 1e9))
-        honest(self, own, turn)
+        honest(self, own, **notes)
 
-    monkeypatch.setattr(Relay, "_publish", publish)
+    monkeypatch.setattr(Releases, "publish", publish)
     circle = carts(5).start().settle()
     assert circle.standing("p0").dropped == ("p4",)
     assert circle.score("p0", baskets(5)).hit_rate > clean - 0.08
@@ -128,29 +128,71 @@ def test_revocation_spreads_from_peer_to_peer_and_takes_the_release_out():
     assert not any(answers)
 
 
-def test_a_peer_that_holds_only_a_charter_is_sent_the_whole_roster():
-    circle = carts(2).start()
-    endpoint = circle.bus.nodes["p1"].endpoint
-    endpoint.roster = type(circle.roster).verify(circle.roster.authority, circle.roster.charter)
-    circle.run(20).settle()
-    assert endpoint.roster.whole
+def test_a_peer_that_starts_with_only_a_charter_is_sent_the_whole_roster():
+    circle = carts(2).start("p0")
+    whole = circle.roster
+    circle.roster = Roster.verify(whole.authority, whole.charter)
+    circle.start("p1").run(20).settle()
+    assert circle.bus.nodes["p1"].endpoint.roster.whole
     assert circle.standing("p1").releases == 2
+
+
+def test_a_peer_that_offers_and_never_answers_holds_nobody_up():
+    circle = carts(3).start("p0", "p2").settle()
+    circle.bus.detach("p0")
+    circle.bus.passes = lambda packet, _: "/p2/local/to/" not in packet.topic
+    circle.start("p1").run(30)
+    assert circle.standing("p1").releases == 1
+    assert circle.model("p1")
+
+
+def test_a_padded_release_is_not_taken(monkeypatch):
+    circle, honest = carts(2), releases.sign
+
+    def pad(key, purpose, content):
+        if key is circle.identities["p1"].signing_key:
+            content = msgspec.msgpack.encode(msgspec.msgpack.decode(content) | {"x": bytes(999)})
+        return honest(key, purpose, content)
+
+    monkeypatch.setattr(releases, "sign", pad)
+    circle.start().run(20)
+    assert circle.bus.nodes["p0"].endpoint.dropped["false-release"]
+    assert circle.standing("p0").releases == 1
+
+
+def test_a_peer_that_keeps_releasing_cannot_wear_the_others_cards_out(monkeypatch):
+    circle = carts(2).start().settle()
+    liar, writes = circle.peers["p1"].work.releases, []
+    monkeypatch.setattr(circle.shelves["p0"], "install", writes.append)
+    monkeypatch.setattr(circle.peers["p0"]._notebook, "write", lambda *_, **__: writes.append(0))
+    monkeypatch.setattr(circle.peers["p0"].work, "_fit", lambda: (circle.model("p0"), []))
+    own = liar.evidence("p1")
+    for _ in range(120):
+        liar.publish(own)
+        circle.run(1)
+    assert 5 < len(writes) < 25
+
+
+def test_gaussian_and_laplace_peers_reach_the_same_model():
+    circle = carts(3).start("p0", "p1").start("p2", mechanism="laplace").settle()
+    assert circle.standing("p2").releases == 3
+    assert len(digests(circle)) == 1
 
 
 def test_a_crash_between_the_charge_and_the_note_resends_the_same_release(tmp_path, monkeypatch):
     circle, made = carts(2), []
     circle.folder = tmp_path
 
-    def crash(self, own, turn):
+    def crash(self, own, **notes):
         made.append(own)
         raise OSError("the battery was pulled")
 
     with monkeypatch.context() as patch:
-        patch.setattr(Relay, "_publish", crash)
+        patch.setattr(Releases, "publish", crash)
         circle.start().until(lambda: len(made) == 2)
     circle.start().settle()
     assert circle.ledger("p0").releases == 2
-    assert circle.peers["p1"].work._evidence("p0") in made
+    assert circle.peers["p1"].work.releases.evidence("p0") in made
 
 
 def test_peers_with_another_task_do_not_mix():

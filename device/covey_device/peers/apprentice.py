@@ -9,7 +9,7 @@ from covey_device.peers.turns import Turn
 from covey_device.release import OwnAsk, Participation
 from covey_models.arrays import Floats
 from covey_models.learning.aggregate import Aggregate
-from covey_models.learning.learner import Learner
+from covey_models.learning.learner import Checkpoint, Learner
 from covey_models.learning.packing import dequantise, pack_floats, unpack_floats
 from covey_models.learning.plan import Plan
 from covey_models.mlp import initial_weights
@@ -32,11 +32,9 @@ def take_step(learner: Learner, part: Participation, turn: Turn) -> None:
     learner.step(Aggregate(answer, count=1, weight=1.0, variance=1.0))
 
 
-def moved_to(learner: Learner, weights: Floats) -> Learner:
-    """The same learner, with its momentum, at weights for raw inputs."""
+def moved_to(learner: Learner, weights: Floats) -> Checkpoint:
+    """The learner's state, momentum and all, at other weights for raw inputs."""
     saved, shape = learner.checkpoint(), learner.plan.task.shape
     scale = unpack_floats(saved.scale, shape.inputs + 1)
     scaled = shape.rescale_inputs(weights, np.reciprocal(scale))
-    return Learner.restore(
-        learner.plan, msgspec.structs.replace(saved, weights=pack_floats(scaled))
-    )
+    return msgspec.structs.replace(saved, weights=pack_floats(scaled))

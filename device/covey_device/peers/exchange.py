@@ -40,9 +40,11 @@ def conclude(
 ) -> Outcome:
     """With no way to `score`, this is the plain mean."""
     offered = unpack(offers, shape)
+    if own is None and len(offered) < merging.ENOUGH_FOR_A_MEDIAN:
+        return Outcome(None, [name for name in offers if name not in offered])
     if not score:
         models = [*([] if own is None else [own]), *offered.values()]
-        return Outcome(merging.merge(models, np.ones(len(models))) if models else None, [])
+        return Outcome(merging.merge(models, np.ones(len(models))), [])
     # A blank model stands in for ours, so that only one that has learned something can be taken.
     first = np.zeros(shape.size, np.float32) if own is None else own
     models = [first, *merging.shortened([*offered.values()], own)]
@@ -54,6 +56,6 @@ def conclude(
     rejected = [name for name in offers if name not in good]
     if not kept.any():
         return Outcome(None, rejected)
-    weights = merging.accuracy_weights(scores) * kept
+    weights = np.maximum(scores.values, 1e-6) * kept
     accuracy = float(np.average(scores.values, weights=weights))
     return Outcome(merging.merge(models, weights), rejected, accuracy, scores.error)

@@ -14,6 +14,7 @@ from covey_device.peers.merger import Merger
 from covey_device.peers.neighbours import PRESENCE_SECONDS, Neighbours
 from covey_device.peers.notebook import Notebook
 from covey_device.peers.relay import Relay
+from covey_device.peers.roster_gossip import RosterGossip
 from covey_device.peers.settings import PeerSettings
 from covey_device.peers.turns import Turns, mechanism_for
 from covey_device.peers.work import RETRY_SECONDS, Bench, Models, Work
@@ -32,7 +33,6 @@ from covey_protocol.topics import Reach, direct_channel
 _FETCHES_A_SECOND = 5
 # News goes to every peer, so it is held back for longer the more of them there are.
 _HOLD_SECONDS_A_PEER = 0.05
-_ROSTER_SECONDS = 10.0
 _TROUBLE = (*STORE_TROUBLE, OSError)
 
 _log = logging.getLogger(__name__)
@@ -81,8 +81,8 @@ class Peer:
         self._starter = starter if starter and starter.task.shares_model_with(task) else None
         self._fetches = RateLimit(_FETCHES_A_SECOND)
         self._said: PeerPresence | None = None
-        self._said_at = self._work_from = self._roster_offered_at = -math.inf
-        self._roster_due = math.inf
+        self._said_at = self._work_from = -math.inf
+        self._gossip = RosterGossip(endpoint, self._neighbours, stream)
         self._spent, self._problem, self._revoked = 0.0, "", False
 
     def close(self) -> None:
@@ -108,13 +108,12 @@ class Peer:
         roster, own = self._endpoint.roster, self._endpoint.identity.public
         self._revoked = not own.has_keys_of(roster.devices.get(own.name))
         if self._revoked:
-            _log.warning(
-                "roster %d does not list this device, so it stops learning", roster.version
-            )
+            _log.warning("roster %d does not list this device; it stops learning", roster.version)
         self._neighbours.forget(roster, now)
         self.work.roster_changed()
         # A newcomer dropped whatever we said before it was on our roster, and we its.
         self._said = None
+        self._gossip = RosterGossip(self._endpoint, self._neighbours, self._bench.stream)
 
     def receive(self, received: Received, now: float) -> list[Packet]:
         header, message, endpoint = received.header, received.message, self._endpoint
@@ -140,13 +139,7 @@ class Peer:
             neighbours.hear(name, roster.members[name].signing_key, session, presence, now)
         else:
             neighbours.pop(name, None)
-        if presence.roster_version < roster.version:
-            # One offer reaches everyone, so each waits a while for another to make it.
-            wait = float(self._bench.stream.uniform(1)[0]) * _HOLD_SECONDS_A_PEER * len(neighbours)
-            due = max(now + 4 * wait, self._roster_offered_at + _ROSTER_SECONDS)
-            self._roster_due = min(self._roster_due, due)
-        elif not any(each.presence.roster_version < roster.version for each in neighbours.values()):
-            self._roster_due = math.inf
+        self._gossip.hear(presence.roster_version, now)
 
     def _answer(self, received: Received, fetch: Fetch, now: float) -> list[Packet]:
         header = received.header
@@ -178,9 +171,7 @@ class Peer:
         packets = []
         if endpoint.roster.whole:
             self._neighbours.forget(endpoint.roster, now)
-            if now >= self._roster_due:
-                self._roster_due, self._roster_offered_at = math.inf, now
-                packets.append(endpoint.offer_roster())
+            packets += self._gossip.tick(now, settled=now >= self._work_from)
             if not (pause or under_gateway) and now >= self._work_from:
                 packets += self._advance(now)
         resting = pause.explanation if pause else "leaves training to its gateway" * under_gateway

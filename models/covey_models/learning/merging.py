@@ -13,6 +13,7 @@ from covey_models.learning.tally import length
 _TOLERANCE = 0.15
 _CERTAINTY = 2.0
 _LONGEST = 2.0
+ENOUGH_FOR_A_MEDIAN = 3
 
 
 def shortened(models: Sequence[Floats], own: Floats | None) -> list[Floats]:
@@ -21,7 +22,7 @@ def shortened(models: Sequence[Floats], own: Floats | None) -> list[Floats]:
     usual = sorted(lengths)[(len(lengths) - 1) // 2] if models else 0.0
     if own is not None:
         # Alone, a model would set its own bound.
-        usual = max(length(own), usual * (len(models) > 2))
+        usual = max(length(own), usual * (len(models) >= ENOUGH_FOR_A_MEDIAN))
     most = _LONGEST * usual
     pairs = zip(models, lengths, strict=True)
     return [
@@ -41,10 +42,6 @@ def are_poor(scores: Accuracies) -> np.typing.NDArray[np.bool_]:
 
 def beat_the_first(scores: Accuracies) -> np.typing.NDArray[np.bool_]:
     return np.greater(scores.values, scores.values[0] + _doubt(scores))
-
-
-def accuracy_weights(scores: Accuracies) -> Doubles:
-    return np.maximum(scores.values, 1e-6)
 
 
 def merge(models: Sequence[Floats], weights: Doubles) -> Floats:

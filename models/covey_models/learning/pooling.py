@@ -36,16 +36,22 @@ class Evidence(msgspec.Struct, frozen=True):
     scores: bytes = b""
 
 
-def one_release_plan(task: Task, mechanism: Mechanism, total_cost: int = UNITS) -> Plan:
-    """The default cost is the one whose noise all evidence has."""
+def one_release_plan(task: Task, mechanism: Mechanism, total_cost: int) -> Plan:
     if task.baskets:
         return Plan(task, "cooccurrence", mechanism, 1, total_cost)
     return Plan(task, "covariance", mechanism, COVARIANCE_ROUNDS, total_cost)
 
 
+def common_plan(task: Task, mechanism: Mechanism) -> Plan:
+    """The one whose noise all evidence has, among peers that bound records in the same norm."""
+    return one_release_plan(task, mechanism if mechanism.pure else Mechanism.GAUSSIAN, UNITS)
+
+
 def _gain(plan: Plan, round: int) -> float:
-    common, deviation = one_release_plan(plan.task, plan.mechanism), plan.mechanism.deviation
-    return deviation(common.cost(round)) / deviation(plan.cost(round))
+    common = common_plan(plan.task, plan.mechanism)
+    return common.mechanism.deviation(common.cost(round)) / plan.mechanism.deviation(
+        plan.cost(round)
+    )
 
 
 def _rescaled(plan: Plan, round: int, release: bytes) -> Floats:

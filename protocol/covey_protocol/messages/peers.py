@@ -13,8 +13,9 @@ from covey_protocol.topics import Reach
 
 MAX_PEERS = 256
 MAX_CLUSTER = 16
+MAX_SERIAL = 2**31 - 1
 
-Serial = Annotated[int, Meta(ge=1, lt=2**31)]
+Serial = Annotated[int, Meta(ge=1, le=MAX_SERIAL)]
 _Count = Annotated[int, Meta(ge=0, lt=2**31)]
 _Epsilon = Annotated[float, Meta(ge=0, le=MAX_EPSILON)]
 _Names = Annotated[tuple[Name, ...], Meta(max_length=MAX_CLUSTER)]

@@ -24,7 +24,7 @@ def spread(fleet: Path, certificates: Mapping[str, bytes] | None = None) -> None
     from covey_protocol.messages import Renewal
     from covey_protocol.topics import Reach, certificate_channel
 
-    with open_console(fleet) as console:
+    with open_console(fleet, any_broker=True) as console:
         endpoint = console.endpoint
 
         def publish() -> None:
