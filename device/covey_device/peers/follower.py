@@ -1,6 +1,6 @@
 """A peer that cannot score takes the median of the others' finished classifiers.
 
-Only a majority may replace a model that it has reason to trust. Until then, any is better than none.
+Only a majority may replace a model that it has reason to trust. Any is better than none.
 """
 
 from covey_device.peers.cluster import Cluster

@@ -39,14 +39,16 @@ class Merger:
     def __init__(self, bench: Bench) -> None:
         self._bench, self._settings, self._journal = bench, bench.settings, Journal(bench)
         self.cluster: Cluster | None = None
+        # The turn's records stay in memory from one exchange to the next, while it trains.
         self._part: Participation | None = None
+        self._kernel = False
         self._last_cluster: tuple[str, ...] = ()
         self._resume_at = self._review_at = 0.0
 
     def standing(self) -> Standing:
         progress = self._journal.progress
         return Standing(
-            "kernel" if self._part else "shell",
+            "kernel" if self._kernel else "shell",
             progress.offer,
             progress.training,
             progress.exchanges,
@@ -60,7 +62,7 @@ class Merger:
         return None if weights is None else self._journal.model(weights)
 
     def interrupt(self) -> None:
-        self.cluster = self._part = None
+        self.cluster, self._part, self._kernel = None, None, False
 
     def roster_changed(self) -> None:
         """A cluster forgets a revoked peer by itself, and what was merged cannot be taken out."""
@@ -88,7 +90,7 @@ class Merger:
         if waiting and bench.use(waiting):
             journal.note(in_use=True)
         try:
-            if self._part and progress.turn:
+            if self._kernel and self._part and progress.turn:
                 self._exchange(self._part, progress.turn, now)
             elif not self.cluster:
                 self._begin(now)
@@ -118,7 +120,7 @@ class Merger:
         if not (progress.turn and (progress.training or self._to_review())):
             self.cluster = follower.witnesses(bench, journal)
         elif progress.training or now >= self._review_at:
-            self._part = bench.turns.join(progress.turn)
+            self._part, self._kernel = self._part or bench.turns.join(progress.turn), True
 
     def _exchange(self, part: Participation, turn: Turn, now: float) -> None:
         bench, journal, progress = self._bench, self._journal, self._journal.progress
@@ -167,7 +169,8 @@ class Merger:
         return replace(progress, training=False, checkpoint=None, seen=seen)
 
     def _rest(self, cluster: tuple[str, ...], now: float) -> None:
-        self.interrupt()
+        self.cluster, self._kernel = None, False
+        self._part = self._part if self._journal.progress.training else None
         self._last_cluster = cluster or self._last_cluster
         # Jitter keeps peers that started together from all being KERNELs at once.
         pause = self._settings.pause_seconds * (0.5 + float(self._bench.stream.uniform(1)[0]))

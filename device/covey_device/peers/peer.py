@@ -7,7 +7,6 @@ import hashlib
 import logging
 import math
 from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
 
 from covey_device.peers.merger import Merger
@@ -152,10 +151,9 @@ class Peer:
         except _TROUBLE as error:
             self._fail(error, now)
             return []
-        reach = received.reach
-        return (
-            [self._endpoint.to_member(header.sender, header.session, offer, reach)] if offer else []
-        )
+        if not offer:
+            return []
+        return [self._endpoint.to_member(header.sender, header.session, offer, received.reach)]
 
     def _send(self, name: str, message: Message) -> Packet:
         neighbour = self._neighbours[name]
@@ -178,21 +176,18 @@ class Peer:
         return [] if self._bench.armed() else packets + self._presence(resting, now)
 
     def _advance(self, now: float) -> list[Packet]:
-        work, model = self.work, self._bench.model
+        work, model = self.work, self._bench.model or self._starter
         try:
             # Only a gateway numbers its models.
-            if base := model if model and model.version else None if model else self._starter:
-                work.build_on(base)
+            if model and (model.version or model is self._starter):
+                work.build_on(model)
             work.advance(now)
         except _TROUBLE as error:
             self._fail(error, now)
             return []
         self._problem = ""
-        return (
-            [self._send(name, work.request()) for name in work.cluster.to_ask(now)]
-            if work.cluster
-            else []
-        )
+        asked = work.cluster.to_ask(now) if work.cluster else []
+        return [self._send(name, work.request()) for name in asked]
 
     def _fail(self, error: Exception, now: float) -> None:
         if str(error) != self._problem:
@@ -230,7 +225,7 @@ class Peer:
             model=model.digest if model else None,
             epsilon=self._trainee.budget.epsilon,
             epsilon_spent=self._spent,
-            **asdict(standing),
+            **vars(standing),
         )
         if presence == said and waited < PRESENCE_SECONDS:
             return []

@@ -1,4 +1,4 @@
-"""Passes our roster to peers that show an older one, so that revocation needs no gateway. No I/O."""
+"""Passes our roster to peers that show an older one, so that revocation needs no gateway."""
 
 import math
 

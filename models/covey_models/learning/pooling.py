@@ -49,9 +49,8 @@ def common_plan(task: Task, mechanism: Mechanism) -> Plan:
 
 def _gain(plan: Plan, round: int) -> float:
     common = common_plan(plan.task, plan.mechanism)
-    return common.mechanism.deviation(common.cost(round)) / plan.mechanism.deviation(
-        plan.cost(round)
-    )
+    wanted, own = (each.mechanism.deviation(each.cost(round)) for each in (common, plan))
+    return wanted / own
 
 
 def _rescaled(plan: Plan, round: int, release: bytes) -> Floats:
