@@ -6,13 +6,15 @@ import socket
 import time
 from collections.abc import Iterator
 
+import numpy as np
+
 from covey_device.sources.network.decoding import decode
 from covey_device.sources.network.dialled import Brokers, Dialled
 from covey_device.sources.network.extractor import Extractor, Looks
 from covey_device.sources.network.frames import SECOND
 from covey_device.sources.network.ring import SLOTS, Ring, monotonic_stamp
 from covey_device.sources.network.settings import NetworkSettings
-from covey_device.sources.source import Health, Observations
+from covey_device.sources.source import ENDS, Health, Observations
 from covey_models.tasks.schema import Task
 
 # Small batches bound the memory that a flood can take.
@@ -59,7 +61,11 @@ class NetworkSource:
             self._wait()
             self._looks = self._capture()
             looks = next(self._looks, None)
-        return Observations.none(self.task) if looks is None else looks.observations()
+        if looks is None:
+            return Observations(
+                np.empty((len(self.task.columns), 0)), np.empty(0), np.empty(0, ENDS)
+            )
+        return looks.observations()
 
     def health(self) -> Health:
         dropped = {
