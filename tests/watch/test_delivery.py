@@ -139,3 +139,20 @@ def test_the_queue_and_its_evidence_are_bounded(fleet, monkeypatch):
     fleet.run_for(30)
     assert counts(fleet) == [6, 7, 8]
     assert [bool(fetch(fleet, entry).evidence) for entry in fleet.alerts()] == [False, True, True]
+
+
+def test_alerts_raised_on_a_full_card_are_stored_once_it_has_room(tmp_path):
+    fleet = WatchingFleet(tmp_path, [classifier()], devices=1)
+    fleet.cut("d0")
+    fleet.sense("d0", scan, 20)
+    fleet.run_for(40)
+    card = fleet.watches["d0"].queue._database
+    card.execute("PRAGMA query_only = ON")
+    fleet.sense("d0", scan, 30)
+    fleet.run_for(2)
+    card.execute("PRAGMA query_only = OFF")
+    fleet.run_for(61)
+    fleet.restart("d0")
+    fleet.cut()
+    fleet.run_for(30)
+    assert [entry.alert.count for entry in fleet.alerts()] == [20, 30]

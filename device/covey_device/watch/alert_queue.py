@@ -3,6 +3,7 @@
 It is apart from the records, so that a damaged ledger silences nothing.
 """
 
+import contextlib
 import itertools
 import logging
 import secrets
@@ -47,6 +48,8 @@ class AlertQueue:
 
     def __init__(self, folder: Path | None) -> None:
         self._database = open_database(folder / FILE_NAME if folder else None, _FORMAT, create=True)
+        # The file, while its disk is full and a copy in memory stands in for it.
+        self._card: sqlite3.Connection | None = None
         execute = self._database.execute
         if not (found := execute("SELECT value FROM notes WHERE name = 'id'").fetchone()):
             execute("INSERT INTO notes VALUES ('id', ?)", found := (secrets.token_hex(8),))
@@ -86,6 +89,27 @@ class AlertQueue:
             return cls(None)
 
     def add(self, alerts: Sequence[Raised], clock: Clock, alert_key: bytes) -> None:
+        try:
+            self._add(alerts, clock, alert_key)
+        except sqlite3.OperationalError as error:
+            if self._card:
+                raise
+            _log.error("cannot store alerts (%s); for now they wait in memory", error)
+            self._database.backup(copy := sqlite3.connect(":memory:", isolation_level=None))
+            self._card, self._database = self._database, copy
+            self._add(alerts, clock, alert_key)
+
+    def return_to_card(self) -> None:
+        """Stores what has waited in memory, if there is room for it again."""
+        if self._card:
+            with contextlib.suppress(sqlite3.OperationalError):
+                self._database.backup(self._card)
+                self._database.close()
+                self._database = self._card
+                self._card = None
+                _log.info("alerts are stored again")
+
+    def _add(self, alerts: Sequence[Raised], clock: Clock, alert_key: bytes) -> None:
         execute, number = self._database.execute, self.latest
         with transaction(self._database):
             for raised in alerts:
@@ -154,3 +178,5 @@ class AlertQueue:
 
     def close(self) -> None:
         self._database.close()
+        if self._card:
+            self._card.close()

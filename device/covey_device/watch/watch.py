@@ -166,6 +166,7 @@ class Watch:
 
     def _store_slices(self, now: float) -> None:
         self._next_slice, settings = now + SLICE_SECONDS, self._settings
+        self.queue.return_to_card()
         slices = [station.gatherer.close(now) for station in self.stations]
         if slices and not can_gather(settings.privacy):
             self._storing_problem = "no record is stored: this ε is too small to count them"
