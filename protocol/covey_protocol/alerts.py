@@ -69,19 +69,17 @@ def seal_for_operator(alert_key: bytes, value: Details | Evidence) -> bytes:
 def open_details(key: X25519PrivateKey, sealed: bytes) -> Details | None:
     """None unless they were sealed for this key, and are sound."""
     try:
-        return open_as_operator(key, sealed, Details, _MAX_OPENED_DETAILS)
+        return _open(key, sealed, Details, _MAX_OPENED_DETAILS)
     except ValueError:
         return None
 
 
 def open_evidence(key: X25519PrivateKey, sealed: bytes) -> Evidence:
     """Raises ValueError unless it was sealed for this key, and is sound."""
-    return open_as_operator(key, sealed, Evidence, _MAX_OPENED_EVIDENCE)
+    return _open(key, sealed, Evidence, _MAX_OPENED_EVIDENCE)
 
 
-def open_as_operator(
-    key: X25519PrivateKey, sealed: bytes, kind: type[T], most_bytes: int = _MAX_OPENED_DETAILS
-) -> T:
+def _open(key: X25519PrivateKey, sealed: bytes, kind: type[T], most_bytes: int) -> T:
     public = sealed[:32]
     secret = key.exchange(X25519PublicKey.from_public_bytes(public))
     packed = unseal(secret, public + key.public_key().public_bytes_raw(), sealed[32:])

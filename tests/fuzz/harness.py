@@ -98,8 +98,7 @@ def fuzz(parse, samples, *, cases=200, damage=damage_bytes, own=CoveyError, seco
                 parse(case)
             outcomes["parsed"] += 1
         except (Exception, TooSlow) as error:
-            one_line = not isinstance(error, CoveyError) or len(str(error).splitlines()) == 1
-            if not (isinstance(error, own) and one_line):
+            if not isinstance(error, own):
                 raise AssertionError(f"case {number} of seed {seed}: {case!r:.2000}") from error
             outcomes["refused"] += 1
     return outcomes

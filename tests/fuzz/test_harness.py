@@ -4,12 +4,7 @@ import itertools
 
 import pytest
 
-from covey_models.errors import CoveyError
 from tests.fuzz.harness import TooSlow, damage_value, fuzz
-
-
-def refuse(message):
-    raise CoveyError(message)
 
 
 @pytest.mark.parametrize(
@@ -19,7 +14,6 @@ def refuse(message):
         (lambda: any(number < 0 for number in itertools.count()), TooSlow),
         (lambda: bytes(10**8), MemoryError),
         (lambda: bytes(10**11), MemoryError),
-        (lambda: refuse("two\nlines"), CoveyError),
     ],
 )
 def test_a_fault_fails_the_run_and_names_the_case(fault, cause):

@@ -7,7 +7,7 @@ import logging
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -22,8 +22,8 @@ from covey_device.cart.trolley import Trolley
 from covey_device.shelf import ModelShelf
 from covey_device.storage.store import Store
 from covey_models.arrays import Doubles
-from covey_models.errors import CoveyError
-from covey_protocol.web import OwnSiteOnly, tls_context, web_server
+from covey_protocol.beside import beside
+from covey_protocol.web import OwnSiteOnly, listen, tls_context, web_server
 
 _TICK_SECONDS = 0.25
 
@@ -31,17 +31,7 @@ _log = logging.getLogger(__name__)
 
 
 def _listen(address: str, port: int, table: str) -> socket.socket:
-    try:
-        family = socket.AF_INET6 if ":" in address else socket.AF_INET
-        listener = socket.create_server((address, port), family=family)
-    except OSError as error:
-        raise CoveyError(
-            f"cannot listen on {address}, port {port} ({error.strerror}); "
-            f"change it under [{table}] in device.toml"
-        ) from None
-    # Connections inherit it. Without it, an answer's body waits 40 ms behind its headers.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
+    return listen(address, port, f"change it under [{table}] in device.toml")
 
 
 def _phone_url(settings: PairingSettings, listener: socket.socket) -> str:
@@ -116,14 +106,5 @@ class Cart(contextlib.ExitStack):
         serving = (server.serve([listener]) for server, listener in self._servers.items())
         await asyncio.gather(self._tick(stop), self._scan(stop), *serving)
 
-    @contextlib.contextmanager
-    def running(self, stop: threading.Event) -> Iterator[None]:
-        """If it dies it stops the agent, which is better restarted than left with no screen."""
-        with ThreadPoolExecutor(1, "cart") as thread:
-            job = thread.submit(asyncio.run, self._serve(stop))
-            job.add_done_callback(lambda _: stop.set())
-            try:
-                yield
-            finally:
-                stop.set()
-        job.result()
+    def running(self, stop: threading.Event) -> contextlib.AbstractContextManager[None]:
+        return beside("cart", [lambda: asyncio.run(self._serve(stop))], stop)
