@@ -66,11 +66,6 @@ class _Client(mqtt.Client):
             self.drained_at = self.pulse.last
         return super().loop_misc()
 
-    def loop_read(self, max_packets: int = 1) -> MQTTErrorCode:
-        """Any bytes answer a ping. Its own answer may wait behind minutes of a large packet."""
-        self._ping_t = 0.0
-        return super().loop_read(max_packets)
-
 
 class Link:
     """A context manager. `problem` says why the link is down, or is empty."""

@@ -15,6 +15,7 @@ from covey_device.storage.imported import Imported, ImportedRecords
 from covey_device.storage.ledger import LedgerError
 from covey_device.storage.store import Store
 from covey_device.storage.volatility import Mount, is_volatile
+from covey_gateway.store import Store as GatewayStore
 from covey_models.errors import CoveyError
 from covey_models.learning.packing import pack_floats, quantise
 from covey_models.learning.queries import Gradient, Moments
@@ -245,3 +246,18 @@ RAM_LAYER = Mount("tmpfs", "/media/root-rw", "tmpfs", "rw")
 )
 def test_storage_that_a_reboot_wipes_is_recognised(mounts, volatile):
     assert is_volatile(Path("/srv/covey"), mounts) is volatile
+
+
+def test_some_other_database_is_refused_and_left_as_it_was(tmp_path):
+    execute(path := tmp_path / "gateway.db", "CREATE TABLE other (id)")
+    before = path.read_bytes()
+    with pytest.raises(CoveyError, match=r"some other database.*move it away"):
+        GatewayStore(tmp_path)
+    assert path.read_bytes() == before
+
+
+def test_a_gateway_that_cannot_reach_its_file_is_not_told_to_move_it_away(tmp_path):
+    GatewayStore(tmp_path).close()
+    (tmp_path / "gateway.db-wal").mkdir()
+    with pytest.raises(CoveyError, match="has room and can be written"):
+        GatewayStore(tmp_path)
