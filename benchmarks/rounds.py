@@ -1,6 +1,7 @@
 """Whole rounds between processes: Covey on Mosquitto with all security on, Flower with none."""
 
 import contextlib
+import re
 import subprocess
 import tempfile
 import time
@@ -16,6 +17,7 @@ from covey_protocol.messages import RunSettings
 from tests.hosts import Services, free_port, is_listening, peak_memory, wait_until
 
 FLOWER = Path(__file__).parent / "peers" / "flower.py"
+UNIT = Path(__file__).parents[1] / "deploy" / "covey_deploy" / "systemd" / "covey-device.service"
 TIMED_ROUNDS = 110
 WEIGHED_ROUNDS = 50
 
@@ -28,6 +30,12 @@ def services_on_disk():
         Services(Path(root), free_port()) as services,
     ):
         yield services
+
+
+def send_through(relay, services, name):
+    settings = services.root / name / "fleet.toml"
+    text = settings.read_text()
+    settings.write_text(text.replace(f"port = {services.port}", f"port = {relay.port}"))
 
 
 def _covey_fleet(services, devices, rows):
@@ -64,11 +72,9 @@ def covey_weight():
     """Bytes up and down for each round, set-up and final model included, and peak memory."""
     with services_on_disk() as services, Relay(services.port) as relay:
         [name] = _covey_fleet(services, 1, workload.ROWS)
-        settings = services.root / name / "fleet.toml"
-        settings.write_text(
-            settings.read_text().replace(f"port = {services.port}", f"port = {relay.port}")
-        )
-        device = services.start(name)
+        send_through(relay, services, name)
+        as_deployed = re.findall(r"^Environment=(.*)", UNIT.read_text(), re.MULTILINE)
+        device = services.start(name, wrapper=["env", *" ".join(as_deployed).split()])
         _train(services, 1, WEIGHED_ROUNDS)
         wait_until((services.root / name / "models" / "paper" / "model.tflite").exists)
         return relay.up / WEIGHED_ROUNDS, relay.down / WEIGHED_ROUNDS, peak_memory(device.pid)
@@ -121,11 +127,35 @@ def flower_weight(python, client_kind):
 
         def has_ended():
             nonlocal memory
-            with contextlib.suppress(
-                TypeError
-            ):  # A process that has just ended has no memory line.
+            # A process that has just ended has no memory line.
+            with contextlib.suppress(TypeError):
                 memory = peak_memory(client.pid)
             return client.poll() is not None
 
         wait_until(has_ended, 300)
         return relay.up / WEIGHED_ROUNDS, relay.down / WEIGHED_ROUNDS, memory
+
+
+def flower_recovery_seconds(python):
+    """As `covey_recovery_seconds`, for a client. The server logs each round that it closes."""
+    with services_on_disk() as services:
+        _flower_server(services, python, 3, 100_000)
+        command, seconds = [python, FLOWER, "training", f"127.0.0.1:{services.port}"], []
+
+        def wait_for_rounds(count):
+            def closed():
+                return services.log("server").count("received 3 results")
+
+            goal = closed() + count
+            wait_until(lambda: closed() >= goal, 120)
+
+        for number in range(3):
+            services.spawn(f"client-{number}", command)
+        for _ in range(5):
+            wait_for_rounds(5)
+            services.kill("client-0")
+            began = time.perf_counter()
+            services.spawn("client-0", command)
+            wait_for_rounds(2)
+            seconds.append(time.perf_counter() - began)
+        return max(seconds)
