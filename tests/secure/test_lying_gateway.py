@@ -146,6 +146,30 @@ def test_too_few_or_reflected_boxes_buy_nothing(liar):
     assert liar.spent(0) == liar.spent(1) == 0
 
 
+def test_a_member_that_copies_anothers_key_cannot_pass_off_its_boxes(liar):
+    copied = Pledge.make(liar.endpoints[6].identity, CALL.run, liar.peers[5].pledge.key)
+    invite = liar.invitation(
+        members=[*[*liar.peers.values()][:6], replace(liar.peers[6], pledge=copied)]
+    )
+    shared = {place: liar.ask(place, invite) for place in range(6)}
+
+    def boxes(place):
+        return {peer: reply.boxes[place] for peer, reply in shared.items() if peer != place}
+
+    with pytest.raises(ValueError, match="seal"):
+        liar.ask(0, messages.Mask(shared[0].cohort, boxes(0) | {6: shared[5].boxes[0]}))
+    assert liar.spent(0) == 0
+    assert liar.ask(1, messages.Mask(shared[1].cohort, boxes(1)))
+
+
+def test_a_key_serves_only_so_many_cohorts(liar, monkeypatch):
+    monkeypatch.setattr("covey_device.cohorts._COHORTS_A_KEY", 2)
+    assert all(liar.ask(0, liar.invitation()) for _ in range(2))
+    with pytest.raises(ValueError, match="lacks our key"):
+        liar.ask(0, liar.invitation())
+    assert liar.devices[0].pledge(liar.endpoints[0]) != liar.peers[0].pledge
+
+
 def test_a_members_worthless_mask_key_ends_the_cohort_but_not_the_run(liar):
     liar.share()
     member = liar.devices[6]._cohorts._member
