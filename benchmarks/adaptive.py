@@ -14,10 +14,9 @@ from pathlib import Path
 
 import numpy as np
 
-from covey.experiment import deal, row_numbers
+from covey.experiment import deal, filled_store
 from covey.loopback import LoopbackFleet, MemoryModels
 from covey.planning import amended, make_order, make_plan
-from covey_device.storage.store import Store as DeviceStore
 from covey_gateway.store import Store as GatewayStore
 from covey_models.learning.tuning import fine_tune
 from covey_models.privacy.accountant import Budget
@@ -91,12 +90,6 @@ def shares(records, split, rng):
     return np.split(rng.permutation(len(records)), ends[:-1])
 
 
-def filled(task, records):
-    store = DeviceStore.create(None)
-    store.imported.add(task, records, row_numbers(records))
-    return store
-
-
 def trained(task, train, budgets, split, fields, settings, seed):
     """The model, its run's report, and each device's rows."""
     epsilon, caps = budgets
@@ -105,7 +98,7 @@ def trained(task, train, budgets, split, fields, settings, seed):
     fleet = LoopbackFleet(list(held), seed)
     fleet.start_gateway(GatewayStore(None))
     for name, (cap, mine) in held.items():
-        store = functools.partial(filled, task, train.take(mine))
+        store = functools.partial(filled_store, task, train.take(mine))
         fleet.start_device(name, Budget(cap), store, MemoryModels())
     plan = amended(make_plan(task, Budget(epsilon), None, "gaussian", "gradient"), **fields)
     quorum = settings.get("sample", len(held))

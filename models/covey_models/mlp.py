@@ -79,7 +79,7 @@ class Workspace:
 
     def __init__(self, shape: Shape, weights: Floats, width: int) -> None:
         self._layers = shape.split(weights)
-        self.gradient = aligned_floats(1, shape.size, 0)[0]
+        self.gradient: Floats = aligned_floats(1, shape.size, 0)[0]
         self._gradients = shape.split(self.gradient)
         self._reads = [aligned_floats(columns, width, 1) for _, columns in shape.layers]
         if shape.skips:

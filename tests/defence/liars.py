@@ -9,9 +9,8 @@ from unittest import mock
 import numpy as np
 from msgspec.structs import replace
 
-from covey.experiment import Experiment, row_numbers
+from covey.experiment import Experiment, filled_store
 from covey.loopback import LoopbackFleet, MemoryModels
-from covey_device.storage.store import Store as DeviceStore
 from covey_gateway.store import Store as GatewayStore
 from covey_models.learning import defence, screening
 from covey_models.learning.packing import dequantise, quantise
@@ -62,12 +61,6 @@ def no_defence():
         yield
 
 
-def _store(task, records):
-    store = DeviceStore.create(None)
-    store.imported.add(task, records, row_numbers(records))
-    return store
-
-
 def prepare(task, train, test, **options):
     """As `covey simulate` does, but from records, and with only the final model scored."""
     usual = {"devices": 15, "split": "iid", "delta": 1e-5, "rounds": None, "seed": 0}
@@ -90,7 +83,7 @@ def conduct(experiment, attack=None, gateways=1):
             records = Records(records.values, labels.astype(np.int64))
         # Neighbours share a region, so the false ones can have one to themselves.
         home = regions[::-1][number * gateways // len(names)]
-        open_store = functools.partial(_store, plan.task, records)
+        open_store = functools.partial(filled_store, plan.task, records)
         agent = fleet.start_device(name, experiment.budget, open_store, MemoryModels(), home)
         if name in false and attack in FACTORS:
             make_false(agent, plan, multiplied(attack))

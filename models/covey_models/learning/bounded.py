@@ -158,8 +158,8 @@ def train_plainly(
 
     `free` is zero for each weight that must stay.
     """
-    trained, rate = aligned_floats(1, shape.size, 0)[0], settings.learning_rate * free
-    trained[:] = weights
+    trained: Floats = aligned_floats(1, shape.size, 0)[0]
+    trained[:], rate = weights, settings.learning_rate * free
     work = Workspace(shape, trained, settings.batch)
     adam = Adam(shape.size)
     for _ in range(settings.epochs):
