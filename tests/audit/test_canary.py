@@ -59,7 +59,7 @@ def test_this_build_passes_with_every_query_and_every_noise():
 
 def test_no_query_is_left_out():
     assert {type(case.question.query) for case in cases(every_pair=False)} == set(
-        queries.Query.__args__
+        queries.AnyQuery.__args__
     )
 
 

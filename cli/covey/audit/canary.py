@@ -21,6 +21,7 @@ from covey_models.records import Records
 _RELEASES_A_BOOT = 100
 _PRACTICE_RELEASES = 100
 _CLEAR_RELEASES = 8
+_VALUES_COMPARED = 4
 _FALSE_HIT_RATES = (0.5, 0.16, 0.05, 0.01)
 
 
@@ -71,6 +72,15 @@ def _quietest(*samples: Doubles) -> float:
     return least / (math.sqrt(len(noise)) - math.sqrt(noise.shape[1]))
 
 
+def _repeats(releases: Doubles) -> int:
+    """A lone number on a grid recurs by chance, so short releases are compared in groups."""
+    together = math.ceil(_VALUES_COMPARED / releases.shape[1])
+    groups = releases[: len(releases) // together * together].reshape(
+        -1, together * releases.shape[1]
+    )
+    return together * (len(groups) - len(np.unique(groups, axis=0)))
+
+
 def audit_canary(case: Case, *, epsilon: float, trials: int, confidence: float) -> CanaryResult:
     question, usual = case.question, case.records.take(slice(-1))
     delta = 0 if question.mechanism.pure else DEFAULT_DELTA
@@ -104,7 +114,6 @@ def audit_canary(case: Case, *, epsilon: float, trials: int, confidence: float) 
         # Six standard errors of a Laplace sample's deviation, and 3% for the shift's.
         if noise < 0.97 - 6 * math.sqrt(1.25 / (2 * trials)):
             faults.append(f"the noise is {noise:.2g} of what the charge needs")
-    everything = np.vstack([practice, absent, present])
-    if repeats := len(everything) - len(np.unique(everything, axis=0)):
+    if repeats := _repeats(np.vstack([practice, absent, present])):
         faults.append(f"{repeats:,} releases repeat an earlier one")
     return CanaryResult(case.name, question.noise, claimed, found, noise, repeats, faults)

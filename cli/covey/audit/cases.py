@@ -39,7 +39,7 @@ class Case:
     additive: bool = True
 
 
-def _case(name: str, task: Task, query: queries.Query, round: int = 1) -> Case:
+def _case(name: str, task: Task, query: queries.AnyQuery, round: int = 1) -> Case:
     if task.baskets:
         values = [basket_record(map(code_number, codes), None) for codes in ("ab", "abcd")]
     else:
@@ -64,6 +64,8 @@ def _gaussian_cases() -> list[Case]:
         _case("second moments", _DETECTOR, queries.Covariance()),
         _case("anomaly scores", _DETECTOR, queries.Scores(directions), 2),
         _case("co-occurrence", _RECOMMENDER, queries.Cooccurrence()),
+        _case("a peer's count", _CLASSIFIER, queries.Count()),
+        _case("a peer's scores", _CLASSIFIER, queries.Hits((pack_floats(floats),) * 3)),
     ]
 
 

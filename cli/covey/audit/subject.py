@@ -9,18 +9,17 @@ from msgspec.structs import replace
 
 from covey.experiment import row_numbers
 from covey.planning import make_plan
-from covey_device.release import Participation
+from covey_device.release import OwnAsk, Participation
 from covey_device.storage.store import Store
 from covey_models.arrays import Doubles, Integers
 from covey_models.learning.packing import dequantise
 from covey_models.learning.plan import Plan
-from covey_models.learning.queries import Confusion, Query, Update
+from covey_models.learning.queries import AnyQuery, Confusion, Count, Hits, Update
 from covey_models.privacy.accountant import DEFAULT_DELTA, MAX_EPSILON, Budget, Spend
 from covey_models.privacy.mechanisms import Mechanism
 from covey_models.privacy.randomness import RandomStream
 from covey_models.records import Records
 from covey_models.tasks.schema import Task
-from covey_protocol.messages import Ask
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Question:
     """
 
     task: Task
-    query: Query
+    query: AnyQuery
     round: int = 1
     mechanism: Mechanism = Mechanism.GAUSSIAN
     shares: int = 0
@@ -51,6 +50,12 @@ class Question:
         plan = make_plan(self.task, self.budget, 1, self.mechanism.value, algorithm)
         return replace(plan, evaluate=isinstance(self.query, Confusion))
 
+    @property
+    def answer_size(self) -> int:
+        if isinstance(self.query, Hits):
+            return len(self.query.models) + 1
+        return 1 if isinstance(self.query, Count) else self.plan.answer_size(self.round)
+
 
 class _Unmasked:
     """A seat in a cohort whose masks are all zero, as they are in the cohort's total."""
@@ -67,8 +72,7 @@ class Subject:
         self._question, self._store = question, Store.create(None)
         self._store.imported.add(question.task, records, row_numbers(records))
         self._run, self._round = secrets.token_hex(8), 0
-        plan = question.plan
-        self._size = plan.answer_size(question.round)
+        plan, self._size = question.plan, question.answer_size
         self._participation = Participation(
             self._store, question.budget, self._run, plan, RandomStream()
         )
@@ -76,7 +80,7 @@ class Subject:
     def answer(self, cost: int) -> Doubles:
         self._round += 1
         question = self._question
-        ask = Ask(self._run, self._round, cost, question.query)
+        ask = OwnAsk(self._run, self._round, cost, question.query)
         if question.shares:
             seat: Any = _Unmasked(question.shares)
             return np.frombuffer(self._participation.release(ask, seat))
