@@ -50,6 +50,7 @@ class BasketRecords:
                 if segment.schemas and running - segment.opened > (1 + retention_days) * _DAY:
                     database.execute("DELETE FROM baskets WHERE segment = ?", (number,))
                     segment.schemas = []
+                    entries.forget_expired(CART)
             if entries != self._ledger.read():
                 self._ledger.write(entries)
 
