@@ -94,7 +94,7 @@ class Detector:
             raise CoveyError(f"task {found.task.name} is a recommender; use `covey recommend`")
         self._judge, self._warn = Judge(found), warn
         self._task = task = self._judge.model.task
-        self._readers = [cell_reader(column) for column in task.columns]
+        self._readers = [functools.lru_cache(256)(cell_reader(column)) for column in task.columns]
         self._all_numbers = all(isinstance(column, Number) for column in task.columns)
         self.columns, self.classes = task.column_names(), task.classes
         self.runtime = self._judge.runtime.name

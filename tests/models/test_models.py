@@ -2,8 +2,10 @@
 
 import sys
 
+import flatbuffers
 import numpy as np
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 from hypothesis import given
 from hypothesis import strategies as st
@@ -53,17 +55,32 @@ def test_litert_is_used_when_installed_and_numpy_agrees(count, monkeypatch):
     np.testing.assert_allclose(litert.outputs(examples), numpy.outputs(examples), atol=1e-5)
 
 
-@given(st.data())
-def test_a_damaged_file_gives_our_error_or_the_same_weights(tmp_path_factory, data):
-    model, path = random_model(), tmp_path_factory.getbasetemp() / "damaged.tflite"
-    content = bytearray(to_tflite(model))
-    place = data.draw(st.integers(0, len(content) - 1))
-    content[place] ^= data.draw(st.integers(1, 255))
-    path.write_bytes(content[: data.draw(st.sampled_from([place, None]))])
-    try:
-        assert load_model(path).packed_weights == model.packed_weights
-    except CoveyError as error:
-        assert "damaged" in str(error)
+def test_the_file_is_what_the_official_schema_reads_and_survives_its_tools(tmp_path):
+    model = random_model()
+    parsed = schema.ModelT.InitFromPackedBuf(to_tflite(model))
+    codes = [parsed.operatorCodes[step.opcodeIndex] for step in parsed.subgraphs[0].operators]
+    known = schema.BuiltinOperator
+    assert [code.builtinCode for code in codes] == [
+        *(known.FULLY_CONNECTED, known.CONCATENATION, known.FULLY_CONNECTED, known.SOFTMAX)
+    ]
+    # As a tool that adds metadata of its own writes it back.
+    parsed.metadata.append(entry := schema.MetadataT())
+    entry.name, entry.buffer = "TFLITE_METADATA", len(parsed.buffers)
+    parsed.buffers.append(buffer := schema.BufferT())
+    buffer.data = list(b"another tool's")
+    builder = flatbuffers.Builder()
+    builder.Finish(parsed.Pack(builder), b"TFL3")
+    (tmp_path / "model.tflite").write_bytes(builder.Output())
+    assert load_model(tmp_path) == model
+
+
+@pytest.mark.parametrize(
+    "change", [(b'"centre":5', b'"centre":7'), (b'"version":3', b'"version":2')]
+)
+def test_a_changed_setting_is_noticed(change, tmp_path):
+    (tmp_path / "model.tflite").write_bytes(to_tflite(random_model()).replace(*change))
+    with pytest.raises(CoveyError, match="checksum"):
+        load_model(tmp_path)
 
 
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 2)), min_size=1))

@@ -2,12 +2,14 @@
 
 import gzip
 import os
+from unittest import mock
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from covey_models.errors import CoveyError
-from covey_models.tables import table
+from covey_models.tables import reader, table
 from covey_models.tables.reader import read_for_import, read_records
 from covey_models.tasks.draft import draft_task
 from covey_models.tasks.loading import load_task
@@ -103,6 +105,10 @@ BAD = {
     "damaged or cut-off": gzip.compress(
         (CLEAN + "".join(f"{n},2,tcp,normal\n" for n in range(90_000))).encode()
     )[:-9000],
+    # Stored unpacked, so that only the checksum shows the changed digit.
+    "damaged or": gzip.compress(
+        (CLEAN + "1,2,tcp,normal\n" * 2000 + "77,2,udp,flood").encode(), 0
+    ).replace(b"77,2", b"78,2"),
     "line longer than": gzip.compress(b"a" * 3_000_000),
     "more than 4,096 columns": "a," * 5000,
 }
@@ -114,10 +120,64 @@ def test_a_bad_file_is_named_with_its_row(cause, save):
         read_records(save(BAD[cause]), TASK)
 
 
-def test_too_many_rows_are_refused(save, monkeypatch):
-    monkeypatch.setattr(table, "MAX_ROWS", 2)
-    with pytest.raises(CoveyError, match="more than 2 rows"):
-        read_records(save(CLEAN), TASK)
+@pytest.mark.parametrize("read", [read_records, read_for_import])
+def test_too_many_rows_are_refused(read, save, monkeypatch):
+    monkeypatch.setattr(table, "MAX_ROWS", 3)
+    assert read(save(CLEAN), TASK)
+    with pytest.raises(CoveyError, match="more than 3 rows"):
+        read(save(CLEAN + "1,2,tcp,normal"), TASK)
+
+
+LATE = {
+    "a word for missing": ("1.5,NA,tcp,normal", [1.5, np.nan, 0], True),
+    "a new category": ("1,2, UDP,normal", [1, 2, 1], True),
+    "an empty row": (",,,\n1,2,tcp,normal", [1, 2, 0], False),
+    "a comment": ("# end\n1,2,tcp,normal", [1, 2, 0], False),
+    "the first proof of a decimal comma": ('1,"2,5",tcp,normal', [1, 2.5, 0], False),
+}
+
+
+@pytest.mark.parametrize("name", LATE)
+def test_what_the_first_rows_did_not_show_is_still_read_rightly(name, save):
+    row, last, streamed = LATE[name]
+    path = save(CLEAN.split()[0] + "\n" + "1.500,2,tcp,normal\n" * 200 + row)
+    with mock.patch.object(reader, "Table", wraps=table.Table) as held:
+        values = read_records(path, TASK).values
+    assert (values.shape[1], held.called) == (201, not streamed)
+    np.testing.assert_array_equal(values[:, -1], last)
+    assert values[0, 0] == (1500 if "comma" in name else 1.5)
+
+
+def test_a_long_file_with_many_distinct_texts_keeps_its_order(save):
+    sizes = np.random.default_rng(0).integers(40_000, size=150_000)
+    rows = (
+        f"{size:#x},{n},{['tcp', 'udp'][size % 2]},normal\n"
+        for n, size in enumerate(sizes.tolist())
+    )
+    values = read_records(save(CLEAN.split()[0] + "\n" + "".join(rows)), TASK).values
+    np.testing.assert_array_equal(values, [sizes, np.arange(len(sizes)), sizes % 2])
+
+
+@pytest.mark.parametrize("read", [read_records, lambda *given: read_for_import(*given)[0]])
+def test_a_number_can_stand_for_missing(read, save):
+    size, rate, proto = TASK.columns
+    task = replace(
+        TASK,
+        columns=(replace(size, missing=("1?", "9*")), replace(rate, missing=("[-]1.5",)), proto),
+    )
+    np.testing.assert_array_equal(
+        read(save(CLEAN), task).values[:2], [[1500, np.nan, np.nan], [0.25, np.nan, 2]]
+    )
+
+
+@pytest.mark.parametrize("name", ["it's.csv", "a{1}?.csv", "~", "x=1.gz", "é\n.csv"])
+def test_any_file_name_will_do(name, save):
+    np.testing.assert_array_equal(read_records(save(CLEAN, name), TASK).values, VALUES)
+
+
+def test_a_cell_with_thousands_of_other_separators_is_one_cell(save):
+    text = "note,size,rate,proto,verdict\n" + "a|" * 5000 + ",1,2,tcp,normal\n"
+    assert len(read_records(save(text), TASK)) == 1
 
 
 def test_a_pipe_is_refused_rather_than_half_read(tmp_path):

@@ -12,7 +12,7 @@ from covey_models.baskets.columns import usual_column, usual_layout
 from covey_models.baskets.record import code_key, code_problem
 from covey_models.errors import CoveyError, shorten
 from covey_models.spelling import MISSING, fold
-from covey_models.tables.layout import Layout
+from covey_models.tables.layout import Layout, check_gzip
 from covey_models.tasks.schema import MAX_CATALOGUE
 
 _MAX_BYTES = 16 << 20
@@ -37,6 +37,7 @@ def read_catalogue(path: Path) -> Catalogue:
         raise CoveyError(f"{path} is larger than the limit of {_MAX_BYTES:,} bytes")
     if not (layout := usual_layout(path, "item", "name")):
         raise CoveyError(f"{path} needs a header with the columns `barcode` and `name`")
+    check_gzip(layout, _MAX_BYTES)
     catalogue: Catalogue = {}
     for key, product in _products(layout, usual_column(layout.names, "item") or ""):
         # Listed twice, as two sizes of one barcode may be, it is blocked if either says so.

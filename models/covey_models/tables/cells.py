@@ -14,6 +14,7 @@ EITHER_WAY = r"\s*[+-]?[1-9]\d{0,2}[.,]\d{3}\s*"
 PROVES_COMMA = r"\s*[+-]?((\d*|\d{1,3}([. \xa0]\d{3})+),\d+([eE][+-]?\d+)?|\d{1,3}(\.\d{3}){2,})\s*"
 PROVES_POINT = r"\s*[+-]?((\d*|\d{1,3}([, \xa0]\d{3})+)\.\d+([eE][+-]?\d+)?|\d{1,3}(,\d{3}){2,})\s*"
 
+_ORDINARY = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _GROUPED = {
     ".": re.compile(r"[+-]?[1-9]\d{0,2}([, ']\d{3})+(\.\d*)?"),
     ",": re.compile(r"[+-]?[1-9]\d{0,2}([. ']\d{3})+(,\d*)?"),
@@ -22,6 +23,8 @@ _GROUPED = {
 
 def parse_number(text: str, decimal_mark: str = ".") -> float | None:
     """NaN for the usual ways to say "missing", and None for text that is no number."""
+    if decimal_mark == "." and _ORDINARY.fullmatch(text):
+        return float(text)
     folded = fold(text).replace("−", "-")
     if folded in MISSING or folded == "none":
         return math.nan

@@ -41,6 +41,9 @@ class Layout:
     fields_in_last_cell: int = 1
     headless: bool = False
 
+    def __post_init__(self) -> None:
+        _limit_width(self.path, len(self.names))
+
     @property
     def width(self) -> int:
         return len(self.names) - self.fields_in_last_cell + 1
@@ -77,12 +80,12 @@ def first_lines(path: Path, gzipped: bool) -> list[str]:
     return lines
 
 
-def check_gzip(layout: Layout) -> None:
+def check_gzip(layout: Layout, limit: int = MAX_UNPACKED_BYTES) -> None:
     """DuckDB ignores the checksum and, before version 2, a missing end."""
     if layout.gzipped:
         with _naming_damage(layout.path), gzip.open(layout.path) as file:
-            if file.seek(MAX_UNPACKED_BYTES + 1) > MAX_UNPACKED_BYTES:
-                raise CoveyError(f"{layout.path} unpacks to over {MAX_UNPACKED_BYTES:,} bytes")
+            if file.seek(limit + 1) > limit:
+                raise CoveyError(f"{layout.path} unpacks to over {limit:,} bytes")
 
 
 @contextlib.contextmanager
@@ -133,15 +136,6 @@ def find_layout(
     If no row does, `header` gives the names. With neither, columns are named by their position.
     With `any_header` and nothing wanted, the table's first row is its header if it is all text.
     """
-    layout = _find_layout(path, wanted, header, any_header)
-    if len(layout.names) > MAX_FILE_COLUMNS:
-        raise CoveyError(f"{path} has more than {MAX_FILE_COLUMNS:,} columns")
-    return layout
-
-
-def _find_layout(
-    path: Path, wanted: Sequence[str], header: Sequence[str], any_header: bool
-) -> Layout:
     if not path.is_file():
         cause = "is not a regular file; save it first" if path.exists() else "does not exist"
         raise CoveyError(f"{path} {cause}")
@@ -159,8 +153,6 @@ def _find_layout(
             return Layout(path, gzipped, "\t", (*cells[1:-1], *last), index + 1, True, len(last))
 
     usual = {separator: _usual_width(rows) for separator, rows in heads.items()}
-    if usual[_likeliest_separator(usual)] > MAX_FILE_COLUMNS + 1:
-        raise CoveyError(f"{path} has more than {MAX_FILE_COLUMNS:,} columns")
     if any_header and not wanted:
         wanted = _likeliest_names(heads[_likeliest_separator(usual)])
     keys, key_of = set(map(column_key, wanted)), functools.cache(column_key)
@@ -172,6 +164,7 @@ def _find_layout(
     # In a file with no header, a stray value may equal one column's name, but not most of them.
     if matches and (not header or 2 * matches > len(keys)):
         return Layout(path, gzipped, separator, _trimmed(heads[separator][-index]), 1 - index)
+    _limit_width(path, usual[_likeliest_separator(usual)])
     if wanted and not header:
         separator = _likeliest_separator(usual)
         first = next(cells for cells in heads[separator] if len(cells) == usual[separator])
@@ -180,6 +173,11 @@ def _find_layout(
             f"{shorten(separator.join(first), 100)}"
         )
     return _without_header(path, gzipped, heads, usual, header)
+
+
+def _limit_width(path: Path, columns: int) -> None:
+    if columns > MAX_FILE_COLUMNS:
+        raise CoveyError(f"{path} has more than {MAX_FILE_COLUMNS:,} columns")
 
 
 def _usual_width(rows: list[list[str]]) -> int:

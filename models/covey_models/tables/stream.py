@@ -12,7 +12,6 @@ from typing import TypeVar
 
 import duckdb
 import numpy as np
-from nanoarrow._utils import NanoarrowException
 
 from covey_models.arrays import Doubles
 from covey_models.errors import CoveyError
@@ -57,7 +56,7 @@ def stream_through(
     for typed in dict.fromkeys([frozenset(plain), frozenset()]):
         try:
             return [work(values) for values in _batches(layout, columns, mark, typed)]
-        except (duckdb.Error, NanoarrowException):
+        except (duckdb.Error, RuntimeError):  # The second is how an Arrow stream passes it on.
             continue
         except engine.UnreadableError:
             break

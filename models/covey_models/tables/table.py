@@ -76,12 +76,14 @@ class Table:
                 {", ".join(f"{cells[index]} AS c{index}" for index in self._kept)},
                 CASE WHEN f0 > '$' THEN false ELSE ({comment}) OR ({blank}) END AS skipped,
                 {whole} AS whole
-            FROM {engine.csv_source(layout, ["VARCHAR"] * (layout.width + 1), options)}"""
+            FROM {engine.csv_source(layout, ["VARCHAR"] * (layout.width + 1), options)}
+            LIMIT {layout.rows_before_data + MAX_ROWS + 1}"""
         )
-        self._query(
-            "CREATE VIEW records AS SELECT rowid AS line, * FROM lines "
-            f"WHERE rowid >= {layout.rows_before_data} AND NOT skipped"
-        )
+
+    def _records(self, *columns: int) -> str:
+        """SQL for the rows that hold records. Naming every column would slow each query."""
+        return f"""(SELECT rowid AS line, whole {"".join(f", c{n}" for n in columns)} FROM lines
+            WHERE rowid >= {self.layout.rows_before_data} AND NOT skipped)"""
 
     def _check_slowly(self) -> None:
         for line, cells in islice(self.layout.rows(), self.layout.rows_before_data, None):
@@ -96,9 +98,13 @@ class Table:
 
     def _check_rows(self) -> None:
         [(self.rows, ragged)] = self._query(
-            "SELECT count(*), min(line) FILTER (NOT whole) FROM records"
+            f"SELECT count(*), min(line) FILTER (NOT whole) FROM {self._records()}"
         )
-        if self.rows > MAX_ROWS:
+        # Loading stops at the limit, so empty rows must count too.
+        if (
+            self._query("SELECT count(*) FROM lines")[0][0]
+            > self.layout.rows_before_data + MAX_ROWS
+        ):
             raise CoveyError(f"{self.layout.path} has more than {MAX_ROWS:,} rows; split it")
         if ragged is not None:
             self._fail_on_width(self._line_number(ragged))
@@ -115,7 +121,8 @@ class Table:
     def reject(self, column: int, condition: str, problem: str, **parameters: Any) -> NoReturn:
         """Raise for the first cell of `column` that meets the SQL `condition`."""
         [(index, text)] = self._query(
-            f"SELECT line, c{column} FROM records WHERE {condition} ORDER BY line LIMIT 1",
+            f"SELECT line, c{column} FROM {self._records(column)} WHERE {condition} "
+            "ORDER BY line LIMIT 1",
             **parameters,
         )
         raise CoveyError(
@@ -124,20 +131,23 @@ class Table:
         )
 
     def reject_row(self, row: int, problem: str) -> NoReturn:
-        [(index,)] = self._query("SELECT line FROM records ORDER BY line LIMIT 1 OFFSET $n", n=row)
+        [(index,)] = self._query(
+            f"SELECT line FROM {self._records()} ORDER BY 1 LIMIT 1 OFFSET {row}"
+        )
         raise CoveyError(f"{self.layout.path}, row {self._line_number(index)}: {problem}")
 
     def counts(self, column: int) -> list[tuple[str, int]]:
         """Each distinct text in a column, with how often it occurs."""
-        return self._query(f"SELECT c{column}, count(*) FROM records GROUP BY 1 ORDER BY 1")
+        rows = self._records(column)
+        return self._query(f"SELECT c{column}, count(*) FROM {rows} GROUP BY 1 ORDER BY 1")
 
     def convert(
         self, column: int, meaning: engine.Meaning, problem: str = "", shortcut: str = ""
     ) -> Doubles:
         """A column as numbers. `meaning` is asked once about each text that `shortcut` leaves."""
-        reading = engine.Reading(shortcut, f"c{column}", meaning)
+        rows, reading = self._records(column), engine.Reading(shortcut, f"c{column}", meaning)
         try:
-            parts = [part for [part] in engine.batches(self._database, "records", [reading])]
+            parts = [part for [part] in engine.batches(self._database, rows, [reading])]
         except engine.UnreadableError as error:
             self.reject(column, f"c{column} = $text", problem, text=error.args[0])
         return np.concatenate([np.empty(0), *parts])
@@ -147,13 +157,16 @@ class Table:
         if not columns:
             return "."
         commas = " OR ".join(f"contains(c{column}, ',')" for column in columns)
-        has_commas = bool(self._query(f"SELECT 1 FROM records WHERE {commas} LIMIT 1"))
+        has_commas = bool(
+            self._query(f"SELECT 1 FROM {self._records(*columns)} WHERE {commas} LIMIT 1")
+        )
         if not has_commas and self.layout.separator != ";":
             return "."
 
         def first_with(pattern: str, but_not: str = "") -> int | None:
             for column in columns:
-                sql = f"""SELECT 1 FROM records WHERE regexp_full_match(c{column}, $pattern)
+                sql = f"""SELECT 1 FROM {self._records(column)}
+                    WHERE regexp_full_match(c{column}, $pattern)
                     AND NOT regexp_full_match(c{column}, $other) LIMIT 1"""
                 if self._query(sql, pattern=pattern, other=but_not):
                     return column
