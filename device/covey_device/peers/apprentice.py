@@ -14,6 +14,9 @@ from covey_models.learning.packing import dequantise, pack_floats, unpack_floats
 from covey_models.learning.plan import Plan
 from covey_models.mlp import initial_weights
 
+# Steps that are sized for this many do a peer no harm if it is left alone after all.
+_MOST_COMPANY = 11
+
 
 def new_learner(plan: Plan, circle: str, weights: Floats | None, survey: bytes) -> Learner:
     """All peers begin alike, since hidden layers that began apart cannot be averaged."""
@@ -26,10 +29,12 @@ def new_learner(plan: Plan, circle: str, weights: Floats | None, survey: bytes) 
     return learner
 
 
-def take_step(learner: Learner, part: Participation, turn: Turn) -> None:
+def take_step(learner: Learner, part: Participation, turn: Turn, company: int) -> None:
+    """A new model's steps are sized for the noise that merging with `company` others will leave."""
     release = part.release(OwnAsk(turn.run, learner.round, learner.cost, learner.query()))
     answer = dequantise(release, learner.plan.answer_size(learner.round))
-    learner.step(Aggregate(answer, count=1, weight=1.0, variance=1.0))
+    merged = 1 + min(company, _MOST_COMPANY) * (not learner.checkpoint().trained)
+    learner.step(Aggregate(answer, count=1, weight=1.0, variance=1 / merged))
 
 
 def moved_to(learner: Learner, weights: Floats) -> Checkpoint:

@@ -128,7 +128,7 @@ class Merger:
         if progress.checkpoint:
             learner = Learner.restore(bench.turns.plan(turn.cost), progress.checkpoint)
             if learner.round <= (progress.done + 1) * self._settings.steps and not learner.finished:
-                apprentice.take_step(learner, part, turn)
+                apprentice.take_step(learner, part, turn, len(bench.neighbours))
                 journal.note(checkpoint=learner.checkpoint(), survey=learner.evidence)
                 return
         if not self.cluster:
