@@ -1,8 +1,10 @@
 """Headless Chromium on a real dashboard, with Mosquitto, a gateway and running agents.
 
-The tests share one fleet. Each harms only a device of its own, or mends what it broke.
+The tests share one fleet. Each harms only a device of its own, or mends what it broke. Peers
+have a fleet in memory.
 """
 
+import contextlib
 import csv
 import json
 import re
@@ -24,6 +26,7 @@ from covey_models.privacy.accountant import Budget
 from covey_protocol.messages import RunSettings
 from covey_protocol.version import VERSION
 from tests.dashboard.scripted import MARKUP, start_scripted
+from tests.dashboard.store import WatchedStore
 from tests.dashboard.viewing import chromium, fetch, start_dashboard, state_of, webhook_receiver
 from tests.hosts import Services, free_port, wait_until
 from tests.samples import TASK, covey, plan, records
@@ -61,18 +64,24 @@ def browser():
         yield browser
 
 
-@pytest.fixture
-def page(fleet, browser):
+@contextlib.contextmanager
+def checked_page(browser, address):
     """Fails its test on a script's error, a breach of the policy, a reload or a foreign request."""
-    with browser.new_context(base_url=fleet.address) as context:
+    with browser.new_context(base_url=address) as context:
         page, faults, loads = context.new_page(), [], []
         page.on("pageerror", faults.append)
         page.on("dialog", faults.append)
         page.on("load", loads.append)
         page.on("console", lambda m: m.type != "error" or "net::" in m.text or faults.append(m))
-        page.on("request", lambda r: r.url.startswith(fleet.address) or faults.append(r))
+        page.on("request", lambda r: r.url.startswith(address) or faults.append(r))
         yield page
     assert (faults, len(loads)) == ([], 1)
+
+
+@pytest.fixture
+def page(fleet, browser):
+    with checked_page(browser, fleet.address) as page:
+        yield page
 
 
 def row(page, name):
@@ -227,3 +236,51 @@ def test_a_lost_broker_and_a_lost_dashboard_show_and_mend(fleet, page):
     expect(feed).to_have_text("Live")
     expect(page.get_by_role("link", name="unseen", exact=True)).to_have_count(1)
     expect(health).not_to_contain_text("Unknown")
+
+
+def test_a_store_shows_its_peers_and_nothing_of_gateways(browser):
+    store = WatchedStore()
+    store.run_for(12)
+    with store.served() as address, checked_page(browser, address) as page:
+        page.goto("#/training")
+        expect(page.get_by_role("status")).to_have_text("Live")
+        expect(page.get_by_role("navigation")).to_have_text("OverviewFleetPeersKeys")
+        headlines = ["2 of 2 up", "All 4 are well", "All 4 agree", "ε 3.00 of 3"]
+        expect(page.locator(".headline")).to_have_text(headlines)
+        expect(page.get_by_role("alert")).to_be_empty()
+        expect(page.locator(".bridges > li").last.locator(".tile b")).to_have_text(
+            ["cart-2", "cart-4"]
+        )
+
+        store.say("cart-2", activity=MARKUP, broker=MARKUP, model="ab" * 8, dropped=("cart-3",))
+        store.bus.detach("cart-4")
+        store.alert("cart-1", 1)
+        store.run_for(16)
+        expect(page.locator(".headline").first).to_have_text("Under attack")
+        expect(page.locator(".headline").nth(2)).to_have_text("2 of 3 agree")
+        expect(page.locator(".bridges > li").nth(1)).to_contain_text("Not heard")
+        page.get_by_role("navigation").get_by_text("Peers").click()
+        expect(row(page, "cart-3Doubted by 1")).to_contain_text("3 releases")
+        expect(row(page, "Offline")).to_contain_text("cart-4")
+        page.get_by_role("searchbox").fill("onerror")
+        expect(page.locator("tbody tr")).to_have_text([re.compile(f"{re.escape(MARKUP)}.*Differs")])
+        page.set_viewport_size({"width": 340, "height": 700})
+        for view in ("overview", "fleet", "keys", "peers", "fleet/cart-2"):
+            page.goto(f"#/{view}")
+            expect(page).to_have_title(re.compile(view.split("/")[-1], re.IGNORECASE))
+            assert page.evaluate("document.documentElement.scrollWidth") <= 340
+            assert page.locator("main img").count() == 0
+        expect(page.locator(".peer")).to_contain_text(f"cart-2 {MARKUP}.")
+
+
+def test_peers_lead_the_overview_while_their_gateway_is_away(browser):
+    fleet = WatchedStore(3, TASK, ["gateway"], gateway_minutes=0.5, exchanges=2)
+    with fleet.served() as address, checked_page(browser, address) as page:
+        page.goto("#/")
+        expect(page.locator(".headline").nth(2)).to_have_text("No run yet")
+        expect(page.get_by_role("navigation")).to_contain_text("AlertsTrainingPeers")
+        fleet.bus.detach("gateway")
+        fleet.run_for(50)
+        page.get_by_role("link", name="What have the peers learned?").click()
+        score = rf"\d exchanges, about {fleet.peer('cart-1').accuracy:.0%} right"
+        expect(page.locator("tbody tr").first).to_contain_text(re.compile(score))

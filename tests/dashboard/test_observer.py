@@ -29,10 +29,6 @@ def give_vitals(fleet, name, **figures):
     return vitals
 
 
-def events(fleet, name):
-    return [event.text for event in reversed(fleet.history.events("subject", name, 99))]
-
-
 def test_a_will_shows_at_once_and_silence_after_three_heartbeats(fleet):
     assert set(fleet.states().values()) == {"online"}
     fleet.bus.detach("d0")
@@ -45,7 +41,7 @@ def test_a_will_shows_at_once_and_silence_after_three_heartbeats(fleet):
     assert fleet.picture.summary.totals.unwell == 1
     fleet.restart("d0")
     fleet.run_for(5)
-    assert events(fleet, "d0") == ["Went offline", "Came online"]
+    assert fleet.events("d0") == ["Went offline", "Came online"]
 
 
 def test_a_late_will_does_not_keep_a_living_device_offline(fleet):
@@ -69,7 +65,7 @@ def test_a_dead_root_and_a_lost_broker_never_pass_for_health(fleet):
     fleet.restart("gateway")
     fleet.run_for(30)
     assert (fleet.picture.summary.feed, fleet.row("d0").measured) == ("live", True)
-    assert events(fleet, "d0") == []
+    assert fleet.events("d0") == []
     fleet.observer.link_problem = "No link"
     fleet.run_for(0.4)
     assert (fleet.picture.summary.feed, set(fleet.states().values())) == ("no-broker", {"unknown"})
@@ -213,8 +209,8 @@ def test_a_revocation_while_it_was_off_is_noted_and_clears_the_topic(fleet):
     assert fleet.states().keys() == {"d1", "d2"}
     assert [p for p in fleet.published if p.topic.endswith("/d0.json")][-1][1:] == (b"", True)
     assert fleet.row("d2").subgroup == after.name
-    assert events(fleet, "d0") == ["Revoked by roster 3"]
-    assert any("from 2 to 1 members" in text for text in events(fleet, "gateway"))
+    assert fleet.events("d0") == ["Revoked by roster 3"]
+    assert any("from 2 to 1 members" in text for text in fleet.events("gateway"))
 
 
 def test_certificates_are_listed_as_they_near_their_end(fleet):

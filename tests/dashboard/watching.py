@@ -13,16 +13,13 @@ from tests.fleet.memory import Fleet
 ALERT_KEY = X25519PrivateKey.generate()
 
 
-class Watched(Fleet):
-    """`published` holds all that the monitor sent."""
+class Watching:
+    """For a fleet that lists the monitor `laptop`. `published` holds all that the monitor sent."""
 
-    def __init__(self, publish="public", retention_days=30, **options):
-        super().__init__(**options)
+    date_at_zero = 1.8e9
+
+    def watch(self, publish="public", retention_days=30):
         self.history, self.publish, self.published = History(None, retention_days), publish, []
-        self.date_at_zero = 1.8e9
-        self.identities["laptop"] = Identity("laptop", "monitor")
-        self.amend()
-        self.run_for(1)
         send = self.bus.publish
 
         def noting(packets):
@@ -34,11 +31,6 @@ class Watched(Fleet):
 
     def date(self):
         return self.date_at_zero + self.bus.now
-
-    def start_gateway(self, store, name="gateway"):
-        gateway = super().start_gateway(store, name)
-        gateway._outbox.calendar = lambda: 1.8e9 + self.bus.now
-        return gateway
 
     def start_dashboard(self):
         self.observer = Observer(self.endpoint("laptop"), self.history, self.publish, self.date)
@@ -59,6 +51,9 @@ class Watched(Fleet):
     def states(self):
         return {row.name: row.state for row in self.observer.board.rows()}
 
+    def events(self, name):
+        return [event.text for event in reversed(self.history.events("subject", name, 99))]
+
     def alert(self, name, *numbers, queue=QUEUE, **facts):
         alerts = [make_alert(number, **({"time": self.date()} | facts)) for number in numbers]
         packet = self.bus.nodes[name].endpoint.announce(Alerts(queue, alerts))
@@ -69,3 +64,17 @@ class Watched(Fleet):
     def stored(self):
         found = self.observer.book.find(Selection(), 10**6)
         return sorted((each.device, each.alert.number) for each in found)
+
+
+class Watched(Watching, Fleet):
+    def __init__(self, publish="public", retention_days=30, **options):
+        super().__init__(**options)
+        self.identities["laptop"] = Identity("laptop", "monitor")
+        self.amend()
+        self.run_for(1)
+        self.watch(publish, retention_days)
+
+    def start_gateway(self, store, name="gateway"):
+        gateway = super().start_gateway(store, name)
+        gateway._outbox.calendar = lambda: 1.8e9 + self.bus.now
+        return gateway

@@ -88,6 +88,7 @@ class Tally(msgspec.Struct, frozen=True):
     """`threats` sum up the recent open alerts. `hours` count all, by hour and severity."""
 
     revision: int
+    any_stored: bool
     open: dict[Severity, int]
     threats: list[Threat]
     hours: list[tuple[int, Severity, int]]
@@ -223,6 +224,7 @@ class AlertBook:
         hours = query("SELECT * FROM hours WHERE hour > ?", (now // 3600 - 24,))
         return Tally(
             revision,
+            self.latest_id() > 0,
             {severity: counts.get(rank, 0) for rank, severity in enumerate(SEVERITIES)},
             [Threat(kind, SEVERITIES[rank], *numbers) for kind, rank, *numbers in threats],
             [(hour * 3600, SEVERITIES[rank], n) for hour, rank, n in hours],

@@ -12,6 +12,7 @@ from covey_gateway.dashboard.alert_book import Tally
 from covey_gateway.dashboard.devices import DeviceRow, Feed
 from covey_gateway.dashboard.fleet import Totals
 from covey_gateway.dashboard.keys import KeysView
+from covey_gateway.dashboard.peers import PeersView
 from covey_gateway.dashboard.training import TrainingView
 
 
@@ -34,6 +35,7 @@ class Picture(msgspec.Struct, frozen=True):
     alerts: Tally
     training: TrainingView
     keys: KeysView
+    peers: PeersView
 
 
 class Board:

@@ -1,7 +1,7 @@
 """Each device's state, from two witnesses: its own presence topic, and the root. No I/O.
 
-A last will tells of a death at once. The root tells whether a gateway still hears the device. Times
-here are on the dashboard's calendar.
+A last will tells of a death at once. The root tells whether a gateway still hears the device. With
+no gateway, its presence as a peer does. Times here are on the dashboard's calendar.
 """
 
 import functools
@@ -11,20 +11,26 @@ from typing import Literal
 import msgspec
 
 from covey_gateway.dashboard.history import Reading
+from covey_gateway.dashboard.peers import SPEAKING, PeerRow
+from covey_gateway.dashboard.sighting import IN_REACH, STATUS_SECONDS, Sighting, State
 from covey_models.privacy.accountant import Budget, Spend
 from covey_protocol.identity import Member
 from covey_protocol.messages import Presence, Pulse, Refusal, Standing, Vitals
 
 Feed = Literal["connecting", "live", "no-root", "no-broker", "revoked"]
-State = Literal["online", "training", "armed", "silent", "offline", "never", "unknown"]
-IN_REACH: tuple[State, ...] = ("online", "training", "armed")
+LINKED: tuple[Feed, ...] = ("live", "no-root")
 
 HOT_CELSIUS, FULL_MEMORY_PERCENT, LOW_BATTERY_PERCENT = 75, 90, 20
 _DROPPING_SECONDS = 300.0
-# Two missed presences, and some slack.
-_PRESENCE_SECONDS = 150.0
 _GREETING_SECONDS = 15.0
 _FAULTS = (Refusal.LEDGER, Refusal.VOLATILE, Refusal.BAD_QUERY, Refusal.OVERCHARGE)
+# A peer tells of its troubles only in words.
+_PEER_WARNINGS = {
+    Refusal.HOT.explanation: "hot",
+    Refusal.MEMORY.explanation: "memory",
+    Refusal.BATTERY.explanation: "battery",
+    "cannot go on; its log says why": "fault",
+} | {refusal.explanation: "fault" for refusal in _FAULTS}
 
 
 class BudgetLeft(msgspec.Struct, frozen=True):
@@ -78,21 +84,27 @@ class Known(msgspec.Struct, array_like=True):
     heard_at: float | None = None
 
 
+def with_peer_warnings(row: DeviceRow, peer: PeerRow | None) -> DeviceRow:
+    if not (peer and peer.state in SPEAKING):
+        return row
+    found = [*row.warnings, _PEER_WARNINGS.get(peer.activity), "doubted" * peer.suspect]
+    return msgspec.structs.replace(row, warnings=[*dict.fromkeys(filter(None, found))])
+
+
 class Device:
     def __init__(self, member: Member, known: Known) -> None:
         self.member, self.known = member, known
         self.presence: Presence | None = None
-        self._presence_at = self._expected_by = self._dropped_at = self._greeted_at = -math.inf
+        self.sighting = Sighting()
+        self._presence_at = self._expected_by = self._dropped_at = -math.inf
         # What the poisoning defence holds against it in the latest run.
         self.suspicion = ""
 
     def on_presence(self, presence: Presence, now: float) -> None:
-        # The first was retained, so it may be of any age.
-        if self.presence and presence.online:
-            self._greeted_at = now
         if not (self.presence and self.presence.online):
             self.expect(now)
         self.presence, self._presence_at = presence, now
+        self.sighting.on_status(now, online=presence.online)
 
     def expect(self, now: float) -> None:
         """It, or the root, has just connected, so the root may have yet to hear it."""
@@ -124,13 +136,13 @@ class Device:
     def _state(self, feed: Feed, patience: float, now: float) -> State:
         presence, standing = self.presence, self.known.standing
         heard_at = self.known.heard_at or -math.inf
-        if feed not in ("live", "no-root"):
+        if feed not in LINKED:
             return "unknown"
         # A will can come late, after the device is back.
         if presence and not presence.online and heard_at < self._presence_at + 1:
             return "offline"
         if feed == "no-root":
-            fresh = presence and presence.online and now - self._presence_at < _PRESENCE_SECONDS
+            fresh = presence and presence.online and now - self._presence_at < STATUS_SECONDS
             return "online" if fresh else "unknown"
         if now - heard_at < patience:
             armed = standing and standing.refusal is Refusal.ARMED
@@ -152,12 +164,27 @@ class Device:
         }
         return [name for name, failed in checks.items() if failed]
 
+    @property
+    def _certificate_ends(self) -> int:
+        held = self.presence and self.presence.certified_until
+        return held or max(self.member.expiries, default=0)
+
+    def row_with_no_gateway(self, feed: Feed, alerts: int, now: float) -> DeviceRow:
+        known, sighting = self.known, self.sighting
+        if sighting.alive_at > -math.inf:
+            known.heard_at = sighting.alive_at
+        state = sighting.state(now) if feed == "live" else "unknown"
+        # A broker that restarts forgets those who are away.
+        state = "offline" if state == "never" and known.heard_at else state
+        contact = None if known.heard_at is None else int(known.heard_at)
+        return DeviceRow(self.member.name, state, contact, self._certificate_ends, alerts, [])
+
     def row(self, feed: Feed, patience: float, alerts: int, now: float) -> DeviceRow:
         """`patience` is how long a device may go unheard."""
         known, member, presence = self.known, self.member, self.presence
         state, standing, pulse = self._state(feed, patience, now), known.standing, known.pulse
-        contact = max(known.heard_at or -math.inf, self._greeted_at)
-        ends = (presence and presence.certified_until) or max(member.expiries, default=0)
+        contact = max(known.heard_at or -math.inf, self.sighting.alive_at)
+        ends = self._certificate_ends
         facts = (member.name, state, int(contact) if contact > -math.inf else None, ends, alerts)
         if not (standing and pulse):
             return DeviceRow(*facts, [], presence.gateway if presence else "")

@@ -7,8 +7,10 @@ from typing import get_args
 
 import msgspec
 
-from covey_gateway.dashboard.devices import IN_REACH, Device, DeviceRow, Feed, Known, State
+from covey_gateway.dashboard.devices import Device, DeviceRow, Feed, Known, with_peer_warnings
 from covey_gateway.dashboard.history import Event, Reading
+from covey_gateway.dashboard.peers import PeerRow, PeersView, changes, peers_view
+from covey_gateway.dashboard.sighting import IN_REACH, State
 from covey_protocol.messages import Overview
 from covey_protocol.roster import Roster
 
@@ -43,6 +45,8 @@ class Fleet:
             name: Device(member, known.get(member.tag) or Known())
             for name, member in roster.devices.items()
         }
+        self._roster, self.peers = roster, PeersView()
+        self._peer_rows: dict[str, PeerRow] = {}
         self.rows: dict[str, DeviceRow] = {}
         self.outdated = set(self.devices)
         self.events: list[Event] = []
@@ -54,6 +58,7 @@ class Fleet:
         return {device.member.tag: device.known for device in self.devices.values()}
 
     def follow_roster(self, roster: Roster) -> None:
+        self._roster = roster
         old = {device.member.tag: device for device in self.devices.values()}
         self.devices = {
             name: old.get(member.tag) or Device(member, Known())
@@ -79,11 +84,26 @@ class Fleet:
             self.outdated.add(name)
         self._suspected = set(suspects)
 
+    def refresh_peers(self, dialled: str | None, now: float) -> None:
+        sightings = {name: device.sighting for name, device in self.devices.items()}
+        self.peers, old = peers_view(sightings, self._roster, dialled, now), self._peer_rows
+        self._peer_rows = {row.name: row for row in self.peers.peers}
+        for name, row in self._peer_rows.items():
+            if row != (before := old.get(name)):
+                self.outdated.add(name)
+                news = changes(before, row) if before else ()
+                self.events += [Event(now, "device", name, text) for text in news]
+
     def refresh(self, feed: Feed, alerts: Mapping[str, int], now: float) -> list[DeviceRow]:
         """Returns the rows that changed."""
         patience, changed = _SILENCE_SECONDS + _SECONDS_A_DEVICE * len(self.devices), []
         for name in self.outdated & self.devices.keys():
-            row = self.devices[name].row(feed, patience, alerts.get(name, 0), now)
+            device, count = self.devices[name], alerts.get(name, 0)
+            if self._roster.root:
+                row = device.row(feed, patience, count, now)
+            else:
+                row = device.row_with_no_gateway(feed, count, now)
+            row = with_peer_warnings(row, self._peer_rows.get(name))
             if row != self.rows.get(name):
                 self.rows[name] = row
                 changed.append(row)

@@ -12,8 +12,10 @@ import msgspec
 from covey_gateway.dashboard.alert_book import Stored
 from covey_gateway.dashboard.alert_views import view
 from covey_gateway.dashboard.board import Picture
-from covey_gateway.dashboard.devices import IN_REACH, DeviceRow
+from covey_gateway.dashboard.devices import LINKED, DeviceRow
+from covey_gateway.dashboard.peers import PeerRow
 from covey_gateway.dashboard.settings import Publication
+from covey_gateway.dashboard.sighting import IN_REACH
 from covey_protocol.endpoint import Endpoint
 from covey_protocol.packets import Packet
 
@@ -37,6 +39,8 @@ def brief(picture: Picture) -> dict[str, object]:
         "open_alerts": picture.alerts.open,
         "median_budget_left": summary.totals.median_budget_left,
         "roster_version": picture.keys.roster_version,
+        "circles": picture.peers.circles,
+        "bridges": picture.peers.bridges,
         "run": run
         and {
             "id": run.id,
@@ -59,10 +63,11 @@ class JsonTopics:
         """A restarted broker has lost what it retained."""
         self._sent: dict[str, tuple[object, float]] = {}
         self._status: tuple[object, float] = None, -math.inf
+        self._peers_sent: dict[str, PeerRow] = {}
         self._cleared: set[str] = set()
 
-    def _device(self, name: str, payload: bytes) -> Packet:
-        return Packet(self._topics.json(self._name, "devices", name), payload, retain=True)
+    def _retained(self, group: str, name: str, payload: bytes) -> Packet:
+        return Packet(self._topics.json(self._name, group, name), payload, retain=True)
 
     def alerts(self, new: Iterable[Stored]) -> list[Packet]:
         topic = self._topics.json(self._name, "fleet", "alert")
@@ -70,16 +75,20 @@ class JsonTopics:
         return [Packet(topic, _encode(alert)) for alert in alerts if self._publish != "nothing"]
 
     def status(self, picture: Picture, rows: Mapping[str, DeviceRow], now: float) -> list[Packet]:
-        if self._publish == "nothing" or picture.summary.feed not in ("live", "no-root"):
+        if self._publish == "nothing" or picture.summary.feed not in LINKED:
             return []
         packets, stamp = [], {"time": round(picture.summary.time, 3)}
         status, (last, sent_at) = brief(picture), self._status
         if now - sent_at >= (1 if status != last else _STATUS_SECONDS):
-            self._status, topic = (status, now), self._topics.json(self._name, "fleet", "status")
-            packets.append(Packet(topic, _encode(stamp | status), retain=True))
+            self._status = status, now
+            packets.append(self._retained("fleet", "status", _encode(stamp | status)))
         for name in {name for name, _ in picture.keys.revoked} - rows.keys() - self._cleared:
             self._cleared.add(name)
-            packets.append(self._device(name, b""))
+            packets += [self._retained(group, name, b"") for group in ("devices", "peers")]
+        for peer in picture.peers.peers:
+            if peer != self._peers_sent.get(peer.name):
+                self._peers_sent[peer.name], content = peer, msgspec.to_builtins(peer)
+                packets.append(self._retained("peers", peer.name, _encode(stamp | content)))
         health = self._publish == "health"
         for name, row in rows.items():
             state = "online" if row.state in IN_REACH and not health else row.state
@@ -88,5 +97,5 @@ class JsonTopics:
                 self._sent[name] = (state, row.gateway), now
                 public = {"name": name, "state": state, "gateway": row.gateway}
                 content = msgspec.to_builtins(row) if health else public
-                packets.append(self._device(name, _encode(stamp | content)))
+                packets.append(self._retained("devices", name, _encode(stamp | content)))
         return packets

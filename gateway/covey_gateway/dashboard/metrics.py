@@ -7,7 +7,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from covey_gateway.dashboard.board import Board, Picture
-from covey_gateway.dashboard.devices import IN_REACH, DeviceRow
+from covey_gateway.dashboard.devices import LINKED, DeviceRow
+from covey_gateway.dashboard.peers import SPEAKING, PeerRow, PeersView
+from covey_gateway.dashboard.sighting import IN_REACH
 
 Sample = tuple[Sequence[str], float | None]
 
@@ -22,6 +24,16 @@ _VITALS: dict[str, tuple[str, Callable[[DeviceRow], float | None]]] = {
     "temperature_celsius": ("The board's hottest sensor.", lambda row: row.celsius),
     "battery_ratio": ("The battery's charge.", lambda row: _ratio(row.battery)),
     "dropped_total": ("What its sources have lost since the agent began.", lambda r: r.dropped),
+}
+_PEERS: dict[str, tuple[str, Callable[[PeerRow], float | None]]] = {
+    "kernel": ("Whether it is a KERNEL now.", lambda row: row.role == "kernel"),
+    "learning": ("Whether its model is under way.", lambda row: row.state == "training"),
+    "exchanges": ("Its exchanges of classifiers.", lambda row: row.exchanges),
+    "accuracy": ("Its noised score of its latest cluster.", lambda row: row.accuracy),
+    "releases": ("The peers whose releases are in its sum.", lambda row: row.releases),
+    "epsilon": ("Each record's total epsilon.", lambda row: row.epsilon),
+    "epsilon_spent": ("What its latest records have spent.", lambda row: row.epsilon_spent),
+    "doubted_by": ("The peers that doubt it.", lambda row: row.doubted_by),
 }
 
 
@@ -61,11 +73,29 @@ def _devices(rows: list[DeviceRow]) -> Iterator[Metric]:
         yield _each(f"device_{name}", text, "device", values)
 
 
+def _peers(view: PeersView) -> Iterator[Metric]:
+    rows = [row for row in view.peers if row.state in SPEAKING]
+    up = ((row.name, row.state in SPEAKING) for row in view.peers if row.state != "unknown")
+    yield _each("peer_up", "Whether it announces itself as a peer.", "device", up)
+    facts = (([row.name, row.task, row.circle, row.bridge], 1) for row in rows)
+    yield _family("peer_info", "Where it learns.", ["device", "task", "circle", "bridge"], facts)
+    for name, (text, read) in _PEERS.items():
+        yield _each(f"peer_{name}", text, "device", ((row.name, read(row)) for row in rows))
+    hanging = ((bridge.name, bridge.peers) for bridge in view.bridges if view.peers)
+    yield _each("bridge_peers", "The peers that are heard on a broker.", "bridge", hanging)
+    for name, text in (
+        ("peers", "Those that can share a model."),
+        ("agreeing", "Those of them that use the commonest model."),
+    ):
+        counts = (([each.task, each.circle], getattr(each, name)) for each in view.circles)
+        yield _family(f"circle_{name}", text, ["task", "circle"], counts)
+
+
 def _fleet(picture: Picture) -> Iterator[Metric]:
     summary, keys, run = picture.summary, picture.keys, picture.training.run
-    linked, live = summary.feed in ("live", "no-root"), summary.feed == "live"
+    linked, live = summary.feed in LINKED, summary.feed == "live"
     yield _single("broker_up", "Whether the dashboard reaches the broker.", linked)
-    yield _single("root_up", "Whether the root answers.", live)
+    yield _single("root_up", "Whether the root answers.", live if keys.root else None)
     yield _each("devices", "Devices by state.", "state", summary.totals.states.items())
     yield _each(
         "alerts_open", "Alerts that nobody handled.", "severity", picture.alerts.open.items()
@@ -104,6 +134,8 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         yield from _fleet(self._board.picture)
         yield from _devices(self._board.rows())
+        if self._board.picture.summary.feed in LINKED:
+            yield from _peers(self._board.picture.peers)
 
     def text(self) -> bytes:
         return generate_latest(self._registry)

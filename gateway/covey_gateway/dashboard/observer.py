@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from covey_gateway.dashboard.alert_book import AlertBook, Heard
 from covey_gateway.dashboard.board import Board, Picture, Summary
-from covey_gateway.dashboard.devices import Feed, Known
+from covey_gateway.dashboard.devices import LINKED, Feed, Known
 from covey_gateway.dashboard.fleet import Fleet
 from covey_gateway.dashboard.history import History
 from covey_gateway.dashboard.json_topics import JsonTopics
@@ -45,7 +45,7 @@ class Observer:
     ) -> None:
         self.endpoint, self._history, self._calendar = endpoint, history, calendar
         self.link_problem = ""
-        self.notices: list[Callable[[], str]] = [self._clock_notice]
+        self.notices: list[Callable[[], str]] = [self._clock_notice, self._roster_notice]
         self.book, self._training = AlertBook(history), Training(history)
         self._bookmark = history.recall("bookmark", messages.Bookmark)
         self._root = RootFeed(endpoint, self._training, self._bookmark)
@@ -64,7 +64,7 @@ class Observer:
         self.board.post(self.board.picture, rows, self._fleet.rows)
         self._subscriptions = [
             endpoint.topics.filter("+", channel)
-            for channel in ("roster", "beacon", "status", "alerts")
+            for channel in ("roster", "beacon", "status", "peer", "alerts")
         ] + [endpoint.topics.filter("+", direct_channel(endpoint.identity.name))]
 
     def subscriptions(self) -> list[str]:
@@ -77,12 +77,14 @@ class Observer:
         self._settled_at, self._linked = now + _SETTLE_SECONDS, True
         for device in self._fleet.devices.values():
             device.presence = None
+            device.sighting.start_over(self._calendar())
         return []
 
     def roster_changed(self, now: float) -> list[Packet]:
         roster = self.endpoint.roster
         if roster.root != self.board.picture.keys.root:
             self._root.lose()
+            self._settled_at = now + _SETTLE_SECONDS
         # The root may have told of devices before we knew them.
         self._root.start_over()
         self._fleet.follow_roster(roster)
@@ -97,6 +99,9 @@ class Observer:
                 self._fleet.devices[header.sender].on_presence(message, date)
                 self._fleet.outdated.add(header.sender)
                 self._next["picture"] = min(self._next["picture"], now + 0.2)
+            case messages.PeerPresence():
+                self._fleet.devices[header.sender].sighting.on_presence(message, date)
+                self._fleet.outdated.add(header.sender)
             case messages.Beacon():
                 self._keys.on_beacon(header.sender, message, date)
                 if header.sender == self.endpoint.roster.root:
@@ -150,7 +155,9 @@ class Observer:
             return "no-broker" if self._linked or now >= self._settled_at else "connecting"
         if self._root.is_answering(now):
             return "live"
-        return "connecting" if now < self._settled_at else "no-root"
+        if now < self._settled_at:
+            return "connecting"
+        return "no-root" if self.endpoint.roster.root else "live"
 
     def _store_alerts(self, date: float) -> list[Packet]:
         heard, self._heard = self._heard, []
@@ -175,6 +182,7 @@ class Observer:
         fleet, before = self._fleet, self._open
         self._open = self.book.open_by_device()
         fleet.outdated.update(name for name, _ in self._open.items() ^ before.items())
+        fleet.refresh_peers(self.endpoint.broker if self._feed in LINKED else None, date)
         rows = fleet.refresh(self._feed, self._open, date)
         if fleet.events:
             self._history.add_events(fleet.events)
@@ -200,9 +208,16 @@ class Observer:
             self._fleet.totals(),
             self._root.dropped,
         )
-        linked = feed in ("live", "no-root")
-        keys = self._keys.view(self._fleet.rows.values(), linked=linked, now=date)
-        return Picture(summary, self.book.tally(date), self._training.view, keys)
+        keys = self._keys.view(self._fleet.rows.values(), linked=feed in LINKED, now=date)
+        return Picture(summary, self.book.tally(date), self._training.view, keys, self._fleet.peers)
+
+    def _roster_notice(self) -> str:
+        """With no root, nobody keeps the roster on a broker that has restarted."""
+        roster, peers = self.endpoint.roster, self._fleet.peers.peers
+        ahead = sum(peer.roster_version > roster.version for peer in peers)
+        if roster.root or 2 * ahead <= len(peers):
+            return ""
+        return "Most peers hold a later roster, so the list of members here is out of date."
 
     def _clock_notice(self) -> str:
         if abs(skew := self._root.skew) < _MOST_SKEW_SECONDS:

@@ -7,9 +7,6 @@ import contextlib
 import logging
 import socket
 import threading
-import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 from covey_gateway.dashboard import webhook
 from covey_gateway.dashboard.guard import guarded
@@ -19,17 +16,16 @@ from covey_gateway.dashboard.login import load_login
 from covey_gateway.dashboard.observer import Observer
 from covey_gateway.dashboard.settings import DashboardSettings, is_loopback, own_folder
 from covey_gateway.dashboard.web import AlertKey, Site
-from covey_models.errors import CoveyError, shorten
+from covey_models.errors import CoveyError
+from covey_protocol.beside import beside
 from covey_protocol.endpoint import Endpoint
-from covey_protocol.link import Event, Link
+from covey_protocol.link import Link
 from covey_protocol.membership import Membership, locked
-from covey_protocol.node import deliver
-from covey_protocol.packets import Packet
 from covey_protocol.roster import Roster
-from covey_protocol.supervision import Condition, Pulse, Status, Supervisor
-from covey_protocol.web import web_server
+from covey_protocol.serving import serve
+from covey_protocol.web import listen, web_server
 
-_WORK_SECONDS = 120.0
+_ELSEWHERE = "choose another --address or --port"
 
 _log = logging.getLogger(__name__)
 
@@ -47,65 +43,12 @@ class _Keeper:
         """Monitors get theirs by copy."""
 
 
-def _hear(observer: Observer, membership: Membership, stop: threading.Event) -> None:
-    keeper, work = _Keeper(membership), Pulse("the main thread", _WORK_SECONDS)
-
-    def status() -> str:
-        problem = link.problem
-        return Status(not problem, problem or f"linked to {link.address}", Condition()).text()
-
-    with Link(membership, observer.endpoint) as link, Supervisor([work, link.pulse], status):
-        next_tick = time.monotonic()
-        while not stop.is_set():
-            event = link.next_event(next_tick - time.monotonic())
-            now = time.monotonic()
-            if isinstance(event, Packet):
-                deliver(observer, keeper, event, now)
-            elif event is Event.CONNECTED:
-                observer.connected(now)
-                link.subscribe(observer.subscriptions())
-            if now >= next_tick:
-                work.beat()
-                cause = link.problem
-                observer.link_problem = cause and f"No link to {link.address}: {cause}"
-                link.publish(observer.tick(now))
-                next_tick = time.monotonic() + observer.tick_seconds
-
-
-def _listen(settings: DashboardSettings) -> socket.socket:
-    try:
-        family, *_, address = socket.getaddrinfo(
-            "127.0.0.1" if settings.address.lower() == "localhost" else settings.address,
-            settings.port,
-            type=socket.SOCK_STREAM,
-        )[0]
-        return socket.create_server(address, family=family)
-    except (OSError, UnicodeError) as error:
-        cause = str(getattr(error, "strerror", error)).split(" (")[0]
-        raise CoveyError(
-            f"cannot listen on {shorten(settings.address)}, port {settings.port}: {cause}; "
-            "choose another --address or --port"
-        ) from None
-
-
 def address_of(listener: socket.socket, *, secure: bool = False) -> str:
     host, port = listener.getsockname()[:2]
     host = (
         socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
     )
     return f"http{'s' * secure}://{host}:{port}/"
-
-
-@contextlib.contextmanager
-def _beside(jobs: Sequence[Callable[[], None]], stop: threading.Event) -> Iterator[None]:
-    """A job that ends stops the service, which is better restarted than left half alive."""
-    with ThreadPoolExecutor(len(jobs), "dashboard") as threads:
-        running = [threads.submit(job) for job in jobs]
-        for job in running:
-            job.add_done_callback(lambda _: stop.set())
-        yield
-    for job in running:
-        job.result()
 
 
 def run_dashboard(
@@ -129,7 +72,7 @@ def run_dashboard(
     context = https_context(folder, settings, names) if beyond or settings.certificate else None
     with contextlib.ExitStack() as stack:
         stack.enter_context(locked(own_folder(folder)))
-        bound = stack.enter_context(listener or _listen(settings))
+        bound = stack.enter_context(listener or listen(settings.address, settings.port, _ELSEWHERE))
         history = History(own_folder(folder), settings.retention_days)
         stack.callback(history.close)
         endpoint = Endpoint(membership.identity, membership.roster)
@@ -146,10 +89,13 @@ def run_dashboard(
             # A webhook that is added later starts with the alerts of its own time.
             history.forget(webhook.BOOKMARK)
         _log.info("the dashboard is at %s", address_of(bound, secure=context is not None))
-        with _beside(jobs, stop):
+
+        def see_link(link: Link) -> None:
+            observer.link_problem = link.problem and f"No link to {link.address}: {link.problem}"
+
+        with beside("dashboard", jobs, stop):
             try:
-                _hear(observer, membership, stop)
+                serve(observer, membership, stop, keeper=_Keeper(membership), see_link=see_link)
             finally:
-                stop.set()
                 server.should_exit = True
         observer.save()

@@ -1,13 +1,14 @@
 // The frame around every view: navigation, the state of the feed, and the theme.
 
 import { h, patch } from "./dom.js";
-import { feed, now, redraw, route, start, state } from "./live.js";
+import { feed, hasGateway, now, redraw, route, showsAlerts, start, state } from "./live.js";
 import { empty, icon } from "./parts.js";
 import { alertsView, openCount } from "./views/alerts.js";
 import { deviceView } from "./views/device.js";
 import { fleetView } from "./views/fleet.js";
 import { keysView } from "./views/keys.js";
 import { overview } from "./views/overview.js";
+import { peersView } from "./views/peers.js";
 import { trainingView } from "./views/training.js";
 import { count, number, sentence, span } from "./words.js";
 
@@ -16,8 +17,18 @@ const VIEWS = {
   fleet: (place) => (place.name ? deviceView(place) : fleetView(place)),
   alerts: alertsView,
   training: trainingView,
+  peers: peersView,
   keys: keysView,
 };
+
+function tabs() {
+  const applies = {
+    alerts: showsAlerts(),
+    training: hasGateway(),
+    peers: state.peers && (!hasGateway() || state.peers.peers.length > 0),
+  };
+  return Object.keys(VIEWS).filter((name) => !(name in applies) || applies[name]);
+}
 
 const FEEDS = {
   live: { tone: "good", label: "Live" },
@@ -76,7 +87,7 @@ function header(current, open) {
   const tab = (name) =>
     h(
       "a",
-      { href: `#/${name}`, "aria-current": name === current ? "page" : null },
+      { key: name, href: `#/${name}`, "aria-current": name === current ? "page" : null },
       icon(name),
       h("span", sentence(name)),
       name === "alerts" && open > 0 && h("b.count", open > 999 ? "999+" : open),
@@ -85,7 +96,7 @@ function header(current, open) {
     "header.top",
     h("button.skip", { onclick: () => document.querySelector("main").focus() }, "Skip to content"),
     h("a.brand", { href: "#/" }, h("img", { src: "icon.svg", alt: "" }), "Covey"),
-    h("nav", { "aria-label": "Views" }, Object.keys(VIEWS).map(tab)),
+    h("nav", { "aria-label": "Views" }, tabs().map(tab)),
     h("span.feed", { class: tone, role: "status" }, h("i.dot"), label),
     h(
       "button.plain",
@@ -106,7 +117,7 @@ let shown;
 
 function draw() {
   const place = route();
-  const current = Object.hasOwn(VIEWS, place.view) ? place.view : "overview";
+  const current = tabs().includes(place.view) ? place.view : "overview";
   const key = `${current}/${place.name}`;
   const open = state.summary ? openCount() : 0;
   const trouble = FEEDS[feed()].title ? `${FEEDS[feed()].label} · ` : "";

@@ -20,6 +20,9 @@ export const feed = () =>
   performance.now() - heardAt > SILENCE_MS ? "no-dashboard" : (state.summary?.feed ?? "connecting");
 export const isLive = () => feed() === "live";
 export const isLinked = () => ["live", "no-root"].includes(feed());
+export const hasGateway = () => Boolean(state.keys?.root);
+// Carts raise no alerts, so a fleet of peers shows them only once there is one.
+export const showsAlerts = () => hasGateway() || Boolean(state.alerts?.any_stored);
 
 export const devices = () =>
   [...state.devices.values()].map((device) =>

@@ -38,13 +38,19 @@ export const STATES = {
   online: { label: "Online", tone: "good" },
   training: { label: "Training", tone: "good" },
   armed: { label: "Armed", tone: "air" },
-  silent: { label: "Silent", tone: "warn", hint: "No last will came, but no gateway hears it" },
+  silent: { label: "Silent", tone: "warn", hint: "No last will came, but it is no longer heard" },
   offline: { label: "Offline", tone: "off" },
   never: { label: "Never seen", tone: "void" },
   unknown: { label: "Unknown", tone: "void" },
 };
 export const inReach = (device) => ["online", "training", "armed"].includes(device.state);
 export const isUnwell = (device) => device.warnings.length > 0 || device.state === "silent";
+
+export const collator = new Intl.Collator("en", { numeric: true });
+export const byName = (a, b) => collator.compare(a.name, b.name);
+const concern = (device) =>
+  4 * (device.alerts > 0) + 2 * isUnwell(device) + (device.state === "offline");
+export const byConcern = (a, b) => concern(b) - concern(a) || byName(a, b);
 
 export const WARNINGS = {
   hot: "Hot",
@@ -53,6 +59,7 @@ export const WARNINGS = {
   drops: "Dropping input",
   fault: "Fault",
   suspect: "Suspect",
+  doubted: "Doubted",
 };
 
 export const SEVERITIES = { critical: "bad", high: "bad", medium: "warn", info: "off" };

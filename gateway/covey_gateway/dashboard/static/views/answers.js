@@ -2,7 +2,7 @@
 
 import { bars, legend, sparkline } from "../charts.js";
 import { h } from "../dom.js";
-import { isLinked, isLive, now, state } from "../live.js";
+import { feed, hasGateway, isLinked, isLive, now, showsAlerts, state } from "../live.js";
 import { budgetTone, meter } from "../parts.js";
 import {
   SEVERITIES,
@@ -20,6 +20,7 @@ import {
   sourceOf,
 } from "../words.js";
 import { openCount } from "./alerts.js";
+import { bridging, peerLearning, peerPrivacy } from "./peer_answers.js";
 
 const answer = (href, question, [tone, headline, detail], picture) =>
   h(
@@ -31,7 +32,7 @@ const answer = (href, question, [tone, headline, detail], picture) =>
     h("div.picture", picture),
   );
 
-export function alertHours() {
+function alertHours() {
   const latest = Math.floor(now() / 3600) * 3600;
   const hours = Array.from({ length: 24 }, (_, index) => {
     const start = latest - (23 - index) * 3600;
@@ -181,16 +182,27 @@ function privacy(devices) {
   ];
 }
 
-export const answers = (devices) =>
-  h(
+export function answers(devices) {
+  const peersLead = !hasGateway() || (feed() === "no-root" && state.peers.circles.length > 0);
+  return h(
     "div.answers",
-    answer("#/alerts", "Is anything attacking us?", threat(devices), alertHours()),
+    showsAlerts()
+      ? answer("#/alerts", "Is anything attacking us?", threat(devices), alertHours())
+      : answer("#/peers", "Are the bridges up?", ...bridging()),
     answer(
       "#/fleet",
       "Is every board well?",
       health(devices),
       devices.length > 0 && stateBar(devices),
     ),
-    answer("#/training", "Is the model improving?", ...learning(state.training)),
-    answer("#/fleet?sort=budget", "How much privacy is left?", ...privacy(devices)),
+    peersLead
+      ? [
+          answer("#/peers", "What have the peers learned?", ...peerLearning()),
+          answer("#/peers", "How much privacy is spent?", ...peerPrivacy()),
+        ]
+      : [
+          answer("#/training", "Is the model improving?", ...learning(state.training)),
+          answer("#/fleet?sort=budget", "How much privacy is left?", ...privacy(devices)),
+        ],
   );
+}

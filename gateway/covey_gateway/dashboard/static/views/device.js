@@ -1,6 +1,6 @@
 import { lineChart, ticks } from "../charts.js";
 import { h } from "../dom.js";
-import { devices, now, resource, setParams, state } from "../live.js";
+import { devices, hasGateway, now, resource, setParams, showsAlerts, state } from "../live.js";
 import {
   card,
   empty,
@@ -26,7 +26,9 @@ import {
   sentence,
 } from "../words.js";
 import { alertList } from "./alert_list.js";
+import { peerNamed } from "./circles.js";
 import { modelsOf } from "./fleet.js";
+import { peerCard } from "./peers.js";
 
 const SPANS = [
   ["600", "10 min"],
@@ -105,15 +107,38 @@ function facts(device) {
       when(device.last_contact),
       device.gateway && `through ${device.gateway}`,
     ),
-    figure("Model", modelsOf(device) || NONE, device.version && `Covey ${device.version}`),
-    figure(
-      "Privacy spent",
-      budget ? `ε ${decimal(budget.spent)} of ${budget.epsilon}` : NONE,
-      budget && `next run: up to ε ${decimal(budget.run, 2)}`,
-    ),
-    figure("Latest run", run ? count(device.rounds, "round") : NONE, run && `task ${run.task}`),
+    hasGateway() && [
+      figure("Model", modelsOf(device) || NONE, device.version && `Covey ${device.version}`),
+      figure(
+        "Privacy spent",
+        budget ? `ε ${decimal(budget.spent)} of ${budget.epsilon}` : NONE,
+        budget && `next run: up to ε ${decimal(budget.run, 2)}`,
+      ),
+      figure("Latest run", run ? count(device.rounds, "round") : NONE, run && `task ${run.task}`),
+    ],
     figure("Certified until", date(device.certificate_ends), subgroup && `subgroup ${subgroup}`),
   );
+}
+
+function vitals(device, history, seconds) {
+  const choose = segments("Time span", seconds, SPANS, (span) => setParams({ span }));
+  return [
+    h(
+      "div.heading",
+      h(
+        "div",
+        h("h2", "History"),
+        history?.step > 10 &&
+          h("p.note", `Each point is the worst of ${history.step / 60} minutes; drops are summed.`),
+      ),
+      choose,
+    ),
+    history &&
+      h(
+        "div.plots",
+        PLOTS.map((plot) => plotCard(plot, device, history, timeAxis(Number(seconds)))),
+      ),
+  ];
 }
 
 export function deviceView({ name, params }) {
@@ -146,7 +171,7 @@ export function deviceView({ name, params }) {
     device.suspicion && `In the latest run, ${name} ${device.suspicion}.`,
     ...device.problems.map(sentence),
   ].filter(Boolean);
-  const choose = segments("Time span", seconds, SPANS, (span) => setParams({ span }));
+  const peer = peerNamed(name);
   return [
     back,
     heading([name, status(device.state), flags(device)], null),
@@ -159,34 +184,22 @@ export function deviceView({ name, params }) {
           notes.map((note) => h("li", note)),
         ),
     ),
+    peer && peerCard(peer),
+    hasGateway() && vitals(device, history, seconds),
     h(
-      "div.heading",
-      h(
-        "div",
-        h("h2", "History"),
-        history?.step > 10 &&
-          h("p.note", `Each point is the worst of ${history.step / 60} minutes; drops are summed.`),
-      ),
-      choose,
-    ),
-    history &&
-      h(
-        "div.plots",
-        PLOTS.map((plot) => plotCard(plot, device, history, timeAxis(Number(seconds)))),
-      ),
-    h(
-      "div.columns",
-      card(
-        {
-          title: "Alerts",
-          class: "flush",
-          action: more(`#/alerts?state=all&device=${name}`, "All"),
-        },
-        latest &&
-          (latest.length
-            ? alertList(latest, params, { compact: true })
-            : empty("check", "No alerts", "This device has raised none that are still kept.")),
-      ),
+      showsAlerts() ? "div.columns" : "div",
+      showsAlerts() &&
+        card(
+          {
+            title: "Alerts",
+            class: "flush",
+            action: more(`#/alerts?state=all&device=${name}`, "All"),
+          },
+          latest &&
+            (latest.length
+              ? alertList(latest, params, { compact: true })
+              : empty("check", "No alerts", "This device has raised none that are still kept.")),
+        ),
       card(
         { title: "Events" },
         history &&

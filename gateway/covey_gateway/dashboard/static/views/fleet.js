@@ -1,5 +1,5 @@
 import { h } from "../dom.js";
-import { devices, route, setParams, state } from "../live.js";
+import { devices, hasGateway, route, setParams, showsAlerts, state } from "../live.js";
 import {
   budgetTone,
   card,
@@ -16,15 +16,21 @@ import {
   table,
   when,
 } from "../parts.js";
-import { NONE, STATES, count, inReach, isUnwell, number, percent } from "../words.js";
+import {
+  NONE,
+  STATES,
+  byConcern,
+  byName,
+  collator,
+  count,
+  date,
+  inReach,
+  isUnwell,
+  number,
+  percent,
+} from "../words.js";
 
 const PAGE = 50;
-const collator = new Intl.Collator("en", { numeric: true });
-
-export const byName = (a, b) => collator.compare(a.name, b.name);
-const concern = (device) =>
-  4 * (device.alerts > 0) + 2 * isUnwell(device) + (device.state === "offline");
-export const byConcern = (a, b) => concern(b) - concern(a) || byName(a, b);
 
 export const noDevices = () =>
   empty(
@@ -53,7 +59,7 @@ function vital(key, label, unit, warning, falling = true) {
 }
 
 // `falling` columns sort their largest first, so that one click brings the worst to the top.
-const COLUMNS = [
+const OWN_COLUMNS = [
   {
     key: "name",
     label: "Device",
@@ -74,6 +80,15 @@ const COLUMNS = [
     value: (d) => d.last_contact,
     cell: (d) => when(d.last_contact),
   },
+];
+const CERTIFICATE = {
+  key: "certificate",
+  label: "Certified until",
+  class: "budget",
+  value: (d) => d.certificate_ends,
+  cell: (d) => date(d.certificate_ends),
+};
+const GATEWAY_COLUMNS = [
   {
     key: "version",
     label: "Version",
@@ -135,10 +150,11 @@ function sortBy(key) {
 
 export function fleetView({ params }) {
   const all = devices();
-  const title = heading(
-    "Fleet",
-    `${count(all.length, "device")} under ${count(state.keys.gateways.length, "gateway")}`,
-  );
+  const columns = [...OWN_COLUMNS, ...(hasGateway() ? GATEWAY_COLUMNS : [CERTIFICATE])];
+  const under = hasGateway()
+    ? ` under ${count(state.keys.gateways.length, "gateway")}`
+    : ", with no gateway to report their vitals";
+  const title = heading("Fleet", count(all.length, "device") + under);
   if (!all.length) return [title, card({}, noDevices())];
   const show = Object.hasOwn(FILTERS, params.show) ? params.show : "all";
   const words = (params.search ?? "").toLowerCase().split(/\s+/);
@@ -148,7 +164,7 @@ export function fleetView({ params }) {
     return words.every((word) => text.includes(word));
   });
   const [sorted, reversed] = [
-    COLUMNS.find(({ key }) => key === params.sort),
+    columns.find(({ key }) => key === params.sort),
     Boolean(params.reverse),
   ];
   const rows = found.filter(FILTERS[show][1]).sort(ordering(sorted, reversed));
@@ -162,14 +178,13 @@ export function fleetView({ params }) {
       button,
     );
   };
-  const filters = Object.entries(FILTERS).map(([key, [label, test]]) => [
-    key,
-    label,
-    found.filter(test).length,
-  ]);
+  const applies = { alerts: showsAlerts(), armed: hasGateway() || all.some(FILTERS.armed[1]) };
+  const filters = Object.entries(FILTERS)
+    .filter(([key]) => applies[key] ?? true)
+    .map(([key, [label, test]]) => [key, label, found.filter(test).length]);
   const orders = [
     ["", "Concern first"],
-    ...COLUMNS.map(({ key, label }) => [key, `By ${label.toLowerCase()}`]),
+    ...columns.map(({ key, label }) => [key, `By ${label.toLowerCase()}`]),
   ];
   return [
     title,
@@ -184,7 +199,7 @@ export function fleetView({ params }) {
     card(
       { class: "flush needs-link" },
       rows.length
-        ? table("devices", COLUMNS, shown, (d) => d.name, head)
+        ? table("devices", columns, shown, (d) => d.name, head)
         : empty("search", "No device matches", "Try other words, or another filter."),
       pager,
     ),

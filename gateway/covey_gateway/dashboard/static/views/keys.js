@@ -1,9 +1,9 @@
 import { h } from "../dom.js";
-import { devices, isLinked, now, state } from "../live.js";
+import { devices, hasGateway, isLinked, now, state } from "../live.js";
 import { badge, card, empty, heading, icon, status, timeline } from "../parts.js";
-import { STATES, count, date, number, span } from "../words.js";
-import { byName } from "./fleet.js";
-import { cells } from "./overview.js";
+import { STATES, byName, count, date, number, span } from "../words.js";
+import { isSpeaking, peers } from "./circles.js";
+import { cells } from "./tiles.js";
 
 const MOST_LISTED = 12;
 
@@ -106,33 +106,45 @@ function certificates({ expiring, next_expiry: next }) {
       );
 }
 
+// With no gateway there are no group keys: a revocation takes effect as peers take the roster.
+function spread(keys) {
+  const all = peers().sort(byName);
+  const behind = all.filter((peer) => peer.roster_version < keys.roster_version);
+  const line = (peer) =>
+    h(
+      "li",
+      member(peer.name, isSpeaking(peer) ? "" : "as last heard"),
+      badge("warn", `On old roster ${peer.roster_version}`),
+    );
+  return card(
+    { title: "Roster", note: "Peers pass it on, and shun whom it revokes.", class: "needs-link" },
+    behind.length
+      ? list(behind, line)
+      : h("p", all.length ? `Held by ${count(all.length, "peer")}, and none is behind.` : "No peer has been heard."),
+  );
+}
+
 export function keysView() {
   const { keys } = state;
   const groups = keys.gateways.flatMap((each) => each.subgroups).length;
+  const size = hasGateway()
+    ? `${count(keys.gateways.length, "gateway")} · ${count(groups, "subgroup")}`
+    : "no gateway, so no group keys";
+  const hierarchy = {
+    title: "Key hierarchy",
+    note: "An epoch rises with each new key. Every square is a device.",
+    class: "needs-link",
+  };
   return [
-    heading(
-      "Keys",
-      `Roster ${keys.roster_version} · ${count(keys.gateways.length, "gateway")} · ${count(groups, "subgroup")}`,
-    ),
-    card(
-      {
-        title: "Key hierarchy",
-        note: "An epoch rises with each new key. Every square is a device.",
-        class: "needs-link",
-      },
-      tree(keys),
-    ),
+    heading("Keys", `Roster ${keys.roster_version} · ${size}`),
+    hasGateway() ? card(hierarchy, tree(keys)) : spread(keys),
     h(
       "div.columns",
       card(
-        { title: "Recent rekeys" },
+        { title: "Recent changes" },
         keys.events.length
           ? timeline(keys.events.slice(0, MOST_LISTED))
-          : empty(
-              "keys",
-              "No rekey seen yet",
-              "Keys change when a member joins, moves or is revoked.",
-            ),
+          : empty("keys", "None seen yet", "Members that join, move or are revoked show here."),
       ),
       h(
         "div.pile",

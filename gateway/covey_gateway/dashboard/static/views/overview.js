@@ -1,6 +1,14 @@
-import { legend } from "../charts.js";
 import { h } from "../dom.js";
-import { devices, isLinked, isLive, now, resource, state } from "../live.js";
+import {
+  devices,
+  hasGateway,
+  isLinked,
+  isLive,
+  now,
+  resource,
+  showsAlerts,
+  state,
+} from "../live.js";
 import {
   badge,
   card,
@@ -10,67 +18,18 @@ import {
   more,
   status,
   timeline,
-  toneOf,
   when,
 } from "../parts.js";
-import { SEVERITIES, STATES, WARNINGS, count, isUnwell, number } from "../words.js";
+import { SEVERITIES, byConcern, count, isUnwell } from "../words.js";
 import { answers } from "./answers.js";
-import { byConcern, byName, noDevices } from "./fleet.js";
+import { bridgesCard } from "./bridges.js";
+import { noDevices } from "./fleet.js";
+import { tiles } from "./tiles.js";
 import { scoreCard } from "./training.js";
 
-const MOST_TILES = 24;
-const MOST_CELLS = 2000;
 const MOST_LISTED = 6;
 const MOST_BRIEF = 4;
 const [latest, gravest, recent] = [resource(), resource(), resource()];
-
-function describe(device) {
-  if (device.alerts) return count(device.alerts, "alert");
-  return WARNINGS[device.warnings[0]] ?? STATES[device.state].label;
-}
-
-// The Fleet view is the way through these by keyboard.
-export const cells = (list, tone = toneOf) =>
-  h(
-    "div.cells",
-    { "aria-hidden": true, class: list.length > 300 ? "many" : "" },
-    list.map((device) =>
-      h("a", {
-        key: device.name,
-        class: tone(device),
-        href: `#/fleet/${device.name}`,
-        title: `${device.name}: ${describe(device)}`,
-        tabindex: -1,
-      }),
-    ),
-  );
-
-const tile = (device) =>
-  h(
-    "a.tile",
-    { key: device.name, href: `#/fleet/${device.name}`, class: toneOf(device), title: device.name },
-    h("b", device.name),
-    h("span.note", h("i.dot"), describe(device)),
-  );
-
-function map(all) {
-  if (!all.length) return noDevices();
-  if (all.length <= MOST_TILES) return h("div.tiles", all.sort(byName).map(tile));
-  const shown = all.sort(byConcern).slice(0, MOST_CELLS).sort(byName);
-  const key = {
-    good: "Well",
-    air: "Armed",
-    warn: "Needs a look",
-    bad: "Open alerts",
-    off: "Offline",
-    void: "Not heard",
-  };
-  return [
-    cells(shown),
-    legend(Object.entries(key)),
-    shown.length < all.length && h("p.note", `The ${number(shown.length)} of most concern.`),
-  ];
-}
 
 function latestAlerts() {
   const ask = (source, severity) =>
@@ -131,12 +90,8 @@ function troubles(all) {
       ),
   ];
   if (lines.length) return h("ul.lines", lines.slice(0, MOST_BRIEF));
-  return h(
-    "p.note",
-    isLive()
-      ? "Nothing: no hot board, low battery, fault, suspect or expiring certificate."
-      : "Not known now. Boards report their health through the root.",
-  );
+  if (!isLive()) return h("p.note", "Not known now.");
+  return h("p.note", "Nothing: no hot board, low battery, fault, suspect or expiring certificate.");
 }
 
 function activity() {
@@ -149,32 +104,27 @@ function activity() {
 export function overview() {
   const all = devices();
   const unwell = all.filter(isUnwell).length;
-  return [
-    h("h1.unseen", "Overview"),
-    answers(all),
-    h(
-      "div.columns",
-      card(
-        {
-          title: "Fleet",
-          class: "needs-link",
-          action: all.length > 0 && more("#/fleet", count(all.length, "device")),
-        },
-        map(all),
-      ),
-      card({ title: "Open alerts", action: more("#/alerts", "All alerts") }, latestAlerts()),
-      scoreCard(state.training.run, more("#/training", "Training")),
-      h(
-        "div.pile",
-        card(
-          {
-            title: "Needs a look",
-            action: unwell > 0 && more("#/fleet?show=unwell", count(unwell, "device")),
-          },
-          troubles(all),
-        ),
-        card({ title: "Activity", class: "brief" }, activity()),
-      ),
+  const whole = all.length > 0 && more("#/fleet", count(all.length, "device"));
+  const fleet = card(
+    { title: "Fleet", class: "needs-link", action: whole },
+    all.length ? tiles(all) : noDevices(),
+  );
+  const alerts =
+    showsAlerts() &&
+    card({ title: "Open alerts", action: more("#/alerts", "All alerts") }, latestAlerts());
+  const brief = [
+    card(
+      {
+        title: "Needs a look",
+        action: unwell > 0 && more("#/fleet?show=unwell", count(unwell, "device")),
+      },
+      troubles(all),
     ),
+    card({ title: "Activity", class: "brief" }, activity()),
   ];
+  const score = scoreCard(state.training.run, more("#/training", "Training"));
+  const cards = hasGateway()
+    ? [fleet, alerts, score, h("div.pile", brief)]
+    : [all.length ? bridgesCard(more("#/peers", "Peers")) : fleet, h("div.pile", alerts, brief)];
+  return [h("h1.unseen", "Overview"), answers(all), h("div.columns", cards)];
 }

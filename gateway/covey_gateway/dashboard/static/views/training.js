@@ -16,6 +16,7 @@ import {
 import {
   NONE,
   STATES,
+  byName,
   count,
   decimal,
   estimated,
@@ -27,7 +28,6 @@ import {
   sentence,
   sourceOf,
 } from "../words.js";
-import { byName } from "./fleet.js";
 
 const RUN_TONES = { running: "good", waiting: "warn", finished: "accent", stopped: "off" };
 const earlier = resource();
