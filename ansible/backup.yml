@@ -1,5 +1,16 @@
 # Fetches each gateway's models, last run and alerts to FLEET/backups. No key is among them.
 ---
+- name: See that there is a gateway
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    - name: Say why nothing is fetched
+      ansible.builtin.debug:
+        msg: >-
+          The fleet has no gateway, so no board needs a backup: a new peer fetches the model from the others.
+          `covey fleet backup` saves the fleet's keys.
+      when: not groups.gateways | default([])
+
 - name: Back the gateways up
   hosts: gateways
   become: true

@@ -1,7 +1,7 @@
 # Makes each board's image in FLEET/images, or writes its card if covey_card names a reader.
 ---
 - name: Flash the boards, one at a time
-  hosts: drones:carts:gateways:brokers:dashboards
+  hosts: drones:*carts:gateways:brokers:dashboards
   connection: local
   gather_facts: false
   serial: 1

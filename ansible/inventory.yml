@@ -2,7 +2,14 @@
 # docs/provisioning.md lists every setting. Each can be given here, to a group or to one host.
 ---
 boards:
-  children: { gateways: null, brokers: null, dashboards: null, drones: null, carts: null }
+  children:
+    gateways:
+    brokers:
+    dashboards:
+    drones:
+    carts:
+    parent_carts:
+    child_carts:
   vars:
     ansible_user: pilot
     ansible_host: "{{ inventory_hostname }}.local"
@@ -21,14 +28,17 @@ boards:
     covey_board: raspberry-pi # or jetson, or other for one that you install yourself
     covey_privacy_class: standard # each record's total ε: strict 0.5, standard 1, relaxed 3
 
-# The first gateway is the root. Each gateway is a region, named after it.
+    # What devices learn from each other, with no gateway: a file beside this one, or a built-in name.
+    # covey_peer_task: shop.toml
+
+# The first gateway is the root. Each gateway is a region, named after it. Peers need none.
 gateways:
   hosts:
     base:
       ansible_host: base.local
 
 # The first broker is the hub, which members dial at the address in fleet.toml.
-# Any other serves the gateway on its own board.
+# Any other serves the gateway on its own board or, as a fixed box in a store, the peers.
 brokers:
   hosts:
     base:
@@ -55,3 +65,13 @@ carts:
     #   covey_catalogue: catalogue.csv # beside this file
     #   covey_serial_port: /dev/ttyACM0 # its barcode scanner
     #   covey_privacy_class: strict
+
+# Carts that are peers. A parent also runs a broker; with none under `brokers`, the first is the hub.
+parent_carts:
+  hosts: {}
+
+# A child only dials out.
+child_carts:
+  hosts: {}
+    # cart-2:
+    #   covey_parent: east # whom it dials first; the default spreads children over all brokers

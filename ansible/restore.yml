@@ -43,5 +43,5 @@
 - name: Set it up, and give the other brokers the new CRL
   ansible.builtin.import_playbook: site.yml
   vars:
-    covey_hosts: "{{ covey_names | default([]) + ['brokers'] }}"
+    covey_hosts: "{{ covey_names | default([]) + ['brokers'] + groups.parent_carts | default([]) }}"
     covey_replace: "{{ covey_names }}"

@@ -30,7 +30,9 @@
 - name: Have the brokers refuse them too
   ansible.builtin.import_playbook: site.yml
   vars:
-    covey_hosts: "{{ ['brokers'] + covey_names | default([]) | map('regex_replace', '^', '!') | list }}"
+    covey_hosts: >-
+      {{ groups.brokers | default([]) + groups.parent_carts | default([])
+         + covey_names | default([]) | map('regex_replace', '^', '!') | list }}
 
 - name: Report
   hosts: all

@@ -1,7 +1,7 @@
 # Removes Covey. Keys, records and the ledger stay, unless covey_purge is true.
 ---
 - name: Uninstall
-  hosts: drones:carts:gateways:brokers:dashboards
+  hosts: drones:*carts:gateways:brokers:dashboards
   become: true
   gather_facts: false
   roles:

@@ -1,7 +1,7 @@
 # Gives every board the workstation's version of Covey.
 ---
 - name: Install the new release beside the old
-  hosts: drones:carts:gateways:brokers:dashboards
+  hosts: drones:*carts:gateways:brokers:dashboards
   become: true
   gather_facts: false
   roles:
@@ -26,7 +26,7 @@
       changed_when: false
 
 - name: Switch one board, then a quarter at a time, and stop at the first that is not healthy
-  hosts: drones:carts:gateways:brokers:dashboards:&covey_staged
+  hosts: drones:*carts:gateways:brokers:dashboards:&covey_staged
   become: true
   gather_facts: false
   serial: [1, 25%]

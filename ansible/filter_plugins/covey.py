@@ -11,7 +11,11 @@ from ansible.module_utils.common.json import AnsibleJSONEncoder
 
 from covey_device.settings import DeviceSettings
 from covey_gateway.dashboard.settings import DashboardSettings
+from covey_models.baskets.catalogue import read_catalogue
+from covey_models.errors import CoveyError
 from covey_models.files import read_toml
+from covey_models.tasks.loading import built_in_names, load_task
+from covey_models.tasks.sources import check_source
 from covey_protocol.membership import REQUEST, SETTINGS, FleetSettings, load_roster
 
 _SETTINGS = {"device": DeviceSettings, "dashboard": DashboardSettings}
@@ -26,6 +30,28 @@ def covey_settings(settings: Mapping[str, object], service: str) -> str:
     except (msgspec.ValidationError, TypeError) as error:
         raise AnsibleFilterError(f"the inventory gives a wrong {service}.toml: {error}") from None
     return f"# From the inventory. `covey fleet play site` overwrites this file.\n{text}"
+
+
+def covey_device_files(
+    fleet: str, sensor_tasks: Sequence[str], peer_task: str, catalogue: str
+) -> list[str]:
+    """The paths of what goes beside device.toml, each read here first for the same reason."""
+
+    def path_of(name: str) -> Path:
+        return Path(fleet, Path(name).expanduser())
+
+    built_in = peer_task in built_in_names()
+    try:
+        for name in sensor_tasks:
+            load_task(path_of(name))
+        if peer_task:
+            check_source(load_task(str(peer_task) if built_in else path_of(peer_task)))
+        if catalogue:
+            read_catalogue(path_of(catalogue))
+    except (CoveyError, OSError) as error:
+        raise AnsibleFilterError(str(error)) from None
+    names = [*sensor_tasks, "" if built_in else peer_task, catalogue]
+    return [str(path_of(name)) for name in dict.fromkeys(names) if name]
 
 
 def covey_issued_files(folder: str) -> dict[str, str]:
@@ -44,4 +70,5 @@ def covey_members_of(name: str, fleet: str, hosts: Sequence[str]) -> list[str]:
 
 class FilterModule:
     def filters(self) -> dict[str, Callable[..., object]]:
-        return {f.__name__: f for f in (covey_settings, covey_issued_files, covey_members_of)}
+        filters = covey_settings, covey_device_files, covey_issued_files, covey_members_of
+        return {each.__name__: each for each in filters}

@@ -1,3 +1,4 @@
+import dataclasses
 import tempfile
 from pathlib import Path
 
@@ -84,3 +85,19 @@ def test_a_fleet_on_localhost_is_refused(tmp_path, applicant):
     authority = Authority.create(tmp_path / "fleet", "localhost", 8883)
     with pytest.raises(CoveyError, match="cannot dial localhost"):
         admit(authority, [applicant("base", "gateway")], dry_run=False)
+
+
+def test_a_store_that_loses_its_hub_keeps_its_other_brokers_where_they_are(tmp_path, applicant):
+    authority = Authority.create(tmp_path / "store", "east.local", 8883)
+    east, west = applicant("east", "broker"), applicant("west", "broker", place="west.local")
+    admit(authority, [applicant("cart", place="west"), west, east], dry_run=False)
+    assert 'gateway = "west"' in (authority.folder / "members/cart/fleet.toml").read_text()
+    with authority.amend() as roster:
+        roster.revoke("east")
+    # It is now the inventory's first broker.
+    first = dataclasses.replace(west, place="")
+    assert not admit(authority, [first], dry_run=False).changed
+    settings = authority.folder / "fleet.toml"
+    settings.write_text(settings.read_text().replace("east.local", "west.local"))
+    admit(authority := Authority(authority.folder), [first], dry_run=False)
+    assert authority.roster.members["west"].place == ""

@@ -4,15 +4,20 @@ import shutil
 from datetime import datetime, timedelta, timezone
 
 import pytest
+from msgspec.structs import replace
 
-from covey.demo.fleet import create_fleet
+from covey.demo.fleet import admit, create_fleet
 from covey.doctor import credentials
 from covey.doctor.examination import examine
 from covey.doctor.sources import check_port_is_free
 from covey.doctor.unit import Unit, check_limits, check_service
+from covey_device.service import prepare_device
+from covey_device.settings import DeviceSettings
 from covey_models.privacy.accountant import Budget
+from covey_models.tasks.loading import task_to_toml
 from covey_protocol.membership import locked
 from covey_protocol.workstation.authority import Authority
+from tests.cart import shop
 from tests.hosts import Services, free_port, wait_until
 from tests.samples import TASK, covey, records
 
@@ -76,6 +81,40 @@ def test_sources_are_tried_unless_an_agent_has_them(services, disk, monkeypatch)
     assert ("no interface absent0" if os.geteuid() == 0 else "CAP_NET_RAW") in found["capture"]
     with locked(disk / "drone"):
         assert set(failures(disk / "drone")) == {"broker"}
+
+
+def test_a_carts_task_catalogue_and_scanner_are_examined(services, disk):
+    def found(check):
+        return next((f.state, f.detail) for f in examine(cart) if f.check == check)
+
+    cart, (far, near) = disk / "drone", os.openpty()
+    with (cart / "device.toml").open("a") as settings:
+        settings.write(f'[peers]\ntask = "shop.toml"\n[cart]\nscanner = "{os.ttyname(near)}"\n')
+    os.close(near)
+    broken = failures(cart)
+    assert "shop.toml" in broken["peers"] and "catalogue.csv" in broken["catalogue"]
+    assert "scanner" not in broken
+    os.close(far)
+    (cart / "shop.toml").write_text(task_to_toml(replace(shop.TASK, name="shop")))
+    shop.write_catalogue(cart, [("1", "Tea")])
+    broken = failures(cart)
+    assert "covers none" in broken["catalogue"] and "peers" not in broken
+    assert found("scanner")[0] == "failed"
+    shop.write_catalogue(cart, [("1", "Tea"), next(iter(shop.TASK.baskets.items.items()))])
+    assert found("catalogue") == ("ok", "catalogue.csv has 2 items, and task shop covers 1")
+
+
+def test_with_no_gateway_a_device_must_be_a_peer_and_any_broker_will_do(disk):
+    with Services(disk, free_port()) as services:
+        authority = Authority.create(disk / "fleet", "127.0.0.1", services.port)
+        away = f"127.0.0.1:{free_port()}"
+        places = {"broker": ("broker", ""), "west": ("broker", away), "cart": ("device", "west")}
+        admit(authority, disk, places)
+        prepare_device(disk / "cart", DeviceSettings(1, Budget()))
+        services.start("broker")
+        found = {finding.check: finding for finding in examine(disk / "cart")}
+    assert found["broker"].state == "warning" and f"but not {away}" in found["broker"].detail
+    assert found["peers"].state == "failed"
 
 
 def test_the_clock_and_the_certificates_age(services, disk):

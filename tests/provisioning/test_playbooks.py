@@ -9,13 +9,15 @@ from pathlib import Path
 
 import pytest
 import yaml
+from ansible.errors import AnsibleFilterError
 
 from covey.provisioning.bundles import Target, pins, release_name
 from covey.provisioning.playbooks import FOLDER
+from covey_models.tasks.loading import task_to_toml
 from covey_protocol.membership import create_member
 from tests.flash import stand_ins
 from tests.provisioning.workstation import Played, own_wheel_in
-from tests.samples import covey
+from tests.samples import TASK, covey
 
 PROJECT = Path(__file__).parents[2]
 
@@ -84,23 +86,28 @@ def test_the_preflight_names_unsupported_boards_and_mistakes(inventory, tmp_path
     """No board is contacted: the two tasks that would do so are left out."""
     tasks = yaml.safe_load((FOLDER / "roles/covey/tasks/main.yml").read_text())
     checks = [task for task in tasks if "ansible.builtin.assert" in task]
-    files = [str(FOLDER / f"roles/covey/{kind}/main.yml") for kind in ("defaults", "vars")]
+    files = [str(FOLDER / "roles/covey/vars/main.yml")]
+    defaults = yaml.safe_load((FOLDER / "roles/covey/defaults/main.yml").read_text())
     hosts = {
         name: {"covey_description": {"stdout": "".join(f"{k}={v}\r\n" for k, v in lines.items())}}
         for name, (details, _) in BOARDS.items()
         for lines in [BOOKWORM | details]
     }
     hosts["Upper.Case"] = {}
-    inventory.write_text(yaml.safe_dump({"gateways": {"hosts": hosts}}))
+    peer = hosts["trixie"] | {"covey_peer_task": "shop.toml"}
+    carts = {"idle": {}, "orphan": peer | {"covey_parent": "nobody"}, "both": peer, "child": peer}
+    groups = {"gateways": {"hosts": hosts | {"both": {}}}, "child_carts": {"hosts": carts}}
+    inventory.write_text(yaml.safe_dump(groups | {"all": {"vars": defaults}}))
     book = [{"hosts": "all", "gather_facts": False, "vars_files": files, "tasks": checks}]
     (tmp_path / "preflight.yml").write_text(yaml.safe_dump(book))
     command = [sys.executable, "-m", "ansible", "playbook", "-i", inventory, "preflight.yml"]
     options = {"capture_output": True, "text": True, "stdin": subprocess.DEVNULL}
     trusting = Played(subprocess.run(command, cwd=tmp_path, **options))
-    assert trusting.those("failed") == set(hosts)
+    assert trusting.those("failed") == {*hosts, *carts}
     options["env"] = os.environ | {"ANSIBLE_INJECT_FACT_VARS": "false"}
     played = Played(subprocess.run(command, cwd=tmp_path, **options))
     objections = {name: text for name, (_, text) in BOARDS.items() if text}
+    objections |= {"idle": "covey_peer_task", "orphan": "its parent", "both": "only dials out"}
     assert played.those("failed") == {*objections, "Upper.Case"}, played.output
     for name, text in objections.items():
         assert any(f"[{name}]" in line and text in line for line in played.output.splitlines())
@@ -115,6 +122,21 @@ def test_revoking_a_board_finds_its_members_in_the_roster(inventory, tmp_path):
     assert members_of("lost", inventory.parent, []) == ["lost", "lost-agent", "lost-mqtt"]
     assert members_of("lost", inventory.parent, ["lost-agent"]) == ["lost", "lost-mqtt"]
     assert members_of("typo", inventory.parent, []) == ["typo"]
+
+
+def test_a_devices_files_are_read_before_they_are_sent(tmp_path):
+    files_of = runpy.run_path(FOLDER / "filter_plugins/covey.py")["covey_device_files"]
+    (tmp_path / "t.toml").write_text(task_to_toml(TASK))
+    (tmp_path / "c.csv").write_text("barcode,name\n")
+    assert files_of(tmp_path, ["t.toml"], "t.toml", "") == [str(tmp_path / "t.toml")]
+    assert files_of(tmp_path, [], "network", "") == []
+    for task, catalogue, cause in (
+        ("cart", "", "made-up"),
+        ("no", "", "no task"),
+        ("", "c.csv", "no items"),
+    ):
+        with pytest.raises(AnsibleFilterError, match=cause):
+            files_of(tmp_path, [], task, catalogue)
 
 
 def test_pins_follow_the_boards_python_and_roles(tmp_path):

@@ -22,6 +22,7 @@ from covey_protocol.workstation.certificates import MEMBER_LIFE
 
 _RENEW_WITHIN = timedelta(days=90)
 _ANSWER_SECONDS = 5
+_MOST_BROKERS = 4
 _RENEW = "run `covey fleet play renew`, or `covey fleet renew` and copy member.crt here"
 
 
@@ -80,22 +81,33 @@ def _is_let_in(folder: Path, host: str, port: int) -> bool:
     return let_in
 
 
-def check_broker(member: Membership) -> Finding:
-    host, port = next(iter(member.brokers(member.roster).values()))
+def _obstacle(folder: Path, host: str, port: int) -> str:
     try:
-        if _is_let_in(member.folder, host, port):
-            return Finding("broker", "ok", f"{host}:{port} lets this member in")
-        detail = "it refuses this certificate; `covey fleet status` shows if it is revoked or old"
+        if _is_let_in(folder, host, port):
+            return ""
+        return "it refuses this certificate; `covey fleet status` shows if it is revoked or old"
     except socket.gaierror:
         resolver = "avahi-daemon and libnss-mdns" if host.endswith(".local") else "DNS"
-        detail = f"the name is not known here; check {resolver}, or add it to /etc/hosts"
+        return f"the name is not known here; check {resolver}, or add it to /etc/hosts"
     except ssl.SSLCertVerificationError as error:
-        detail = (
+        return (
             f"its certificate is refused ({error.verify_message}); check the clock, and that "
             "this is the fleet's broker under the name in fleet.toml"
         )
     except ConnectionRefusedError:
-        detail = "nothing listens there; on that board, run `systemctl status covey-broker`"
+        return "nothing listens there; on that board, run `systemctl status covey-broker`"
     except (OSError, CoveyError) as error:
-        detail = f"{error}; check the network, and any firewall on the way"
-    return Finding("broker", "failed", f"{host}:{port}: {detail}")
+        return f"{error}; check the network, and any firewall on the way"
+
+
+def check_broker(member: Membership) -> Finding:
+    """Tries them in the member's own order."""
+    first = ""
+    for host, port in list(member.brokers(member.roster).values())[:_MOST_BROKERS]:
+        if not (obstacle := _obstacle(member.folder, host, port)):
+            welcome = f"{host}:{port} lets this member in"
+            if first:
+                return Finding("broker", "warning", f"{welcome}, but not {first}")
+            return Finding("broker", "ok", welcome)
+        first = first or f"{host}:{port}: {obstacle}"
+    return Finding("broker", "failed", first)

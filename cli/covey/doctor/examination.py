@@ -16,17 +16,19 @@ from covey_protocol.supervision import Status
 from covey_protocol.workstation.broker import ACL, CONFIGURATION
 
 
-def _device(folder: Path, unit: Unit | None) -> Iterator[Finding]:
+def _device(member: Membership, unit: Unit | None) -> Iterator[Finding]:
     """Only a device's board has what these import."""
     from covey.doctor import sources
+    from covey.doctor.contents import check_contents
     from covey_device.settings import load_settings
 
-    settings = load_settings(folder)
+    folder, settings = member.folder, load_settings(member.folder)
+    yield from check_contents(folder, settings, gateway=bool(member.roster.gateways))
     names = sources.source_names(folder, settings)
     if unit and unit.running:
         yield from sources.judge(names, Status.parse(unit.status).condition)
     elif membership.is_locked(folder):
-        fix = "stop it first, or read its problems in `covey train status`"
+        fix = "stop it first, or read its problems in its log"
         yield Finding("sources", "warning", f"an agent outside systemd has them open; {fix}")
     else:
         yield from sources.judge(names, sources.listen(folder, settings))
@@ -38,7 +40,7 @@ def _checks(folder: Path, member: Member) -> Iterator[Finding]:
     for name in () if joined else (CONFIGURATION, ACL, membership.REVOCATIONS):
         if not (folder / name).exists():
             raise CoveyError(f"{folder / name} is missing; `covey fleet add` makes it")
-    sensing = list(_device(folder, unit)) if role == "device" else []
+    sensing = list(_device(joined, unit)) if joined and role == "device" else []
     yield Finding("configuration", "ok", f"{folder} is the {role} {member.name}")
     yield credentials.check_clock(folder, now)
     yield credentials.check_certificates(folder, now)

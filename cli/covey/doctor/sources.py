@@ -1,4 +1,4 @@
-"""A device's capture, autopilot and sensors."""
+"""A device's capture, autopilot, sensors and scanner."""
 
 import contextlib
 import time
@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from covey.doctor.finding import Finding
+from covey_device.cart.scanner import Scanner
 from covey_device.service import open_sources
 from covey_device.settings import DeviceSettings
 from covey_device.sources.port_users import user_of
@@ -39,6 +40,9 @@ def listen(folder: Path, settings: DeviceSettings) -> Condition:
             for source in sources:
                 source.read()
         problems = [(source.task.name, source.health().problem) for source in sources]
+        if settings.cart and settings.cart.scanner:
+            with contextlib.closing(Scanner(settings.cart.scanner, settings.cart.baud)) as scanner:
+                problems.append(("cart", scanner.problem()))
         return Condition(
             vehicle.arming if vehicle else "",
             [f"{name}: {text}" for name, text in problems if text],
@@ -46,12 +50,14 @@ def listen(folder: Path, settings: DeviceSettings) -> Condition:
 
 
 def source_names(folder: Path, settings: DeviceSettings) -> dict[str, tuple[str, str]]:
-    """Each source's check and what it listens to, by its task's name."""
+    """Each source's check and what it listens to, by how its problems begin."""
     names = {load_task(folder / s.task).name: ("sensor", s.port) for s in settings.sensors}
     if settings.network:
         names["network"] = "capture", settings.network.interface
     if settings.flight:
         names["flight"] = "autopilot", settings.flight.port
+    if settings.cart and settings.cart.scanner:
+        names[f"cart: {settings.cart.scanner}"] = "scanner", settings.cart.scanner
     return names
 
 

@@ -47,7 +47,7 @@ def resolve_place(roster: Amendment, member: Member, place: str) -> str:
     return found.name if found.place else ""
 
 
-def _admit(roster: Amendment, applicant: Applicant) -> None:
+def _admit(roster: Amendment, applicant: Applicant, hub: str) -> None:
     name = applicant.name
     member = parse_request(applicant.request.encode(), f"the request of {name}").member
     if (member.name, member.role) != (name, applicant.role):
@@ -66,6 +66,10 @@ def _admit(roster: Amendment, applicant: Applicant) -> None:
             )
         if known:
             roster.replace(member)
+    if known and member.role == "broker" and not (roster.root or applicant.place):
+        # Peers do without a lost hub, so the next broker stays where they know it.
+        roster.admit(member, "" if known.place == hub else None)
+        return
     # A region whose gateway has yet to be reached is given to its devices on a later run.
     placed = applicant.place and (member.role == "broker" or applicant.place in roster.members)
     roster.admit(member, resolve_place(roster, member, applicant.place) if placed else "")
@@ -79,10 +83,11 @@ def admit(authority: Authority, applicants: Sequence[Applicant], *, dry_run: boo
             "name or address of the first broker"
         )
     before, refusals = authority.roster, {}
+    hub = f"{authority.settings.broker}:{authority.settings.port}"
     with contextlib.nullcontext(Amendment(before, 0)) if dry_run else authority.amend() as roster:
         for applicant in sorted(applicants, key=lambda applicant: joining_order(applicant.role)):
             try:
-                _admit(roster, applicant)
+                _admit(roster, applicant, hub)
             except CoveyError as error:
                 refusals[applicant.name] = str(error)
     for applicant in () if dry_run else applicants:

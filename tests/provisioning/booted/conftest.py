@@ -5,12 +5,14 @@ from pathlib import Path
 import pytest
 
 from tests.lab.hosts import Lab
+from tests.provisioning import debian
 from tests.provisioning.workstation import Workstation
 
 
 @pytest.fixture(scope="module")
 def workstation():
     assert os.geteuid() == 0, "booting test hosts needs root"
-    # On a real disk, since devices refuse to train on one that is in memory.
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder, Lab() as lab:
+    # Beside the cache, which boards link to. Devices refuse to train on a disk in memory.
+    debian.CACHE.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=debian.CACHE) as folder, Lab() as lab:
         yield Workstation(lab, Path(folder))

@@ -91,7 +91,7 @@ def boards(workstation):
                 "webhook": {"url": "http://127.0.0.1:9/", "authorization": TOKEN}
             },
         }
-        inventory["drones"]["vars"] = {"covey_interface": "eth0"}
+        inventory["drones"]["vars"] = {"covey_interface": "eth0", "covey_peer_task": "network"}
         inventory["drones"]["hosts"] = {
             "drone-1": {"ansible_host": drone.host.address, "covey_serial_port": "/dev/autopilot"},
             # This host runs no sshd.
@@ -194,7 +194,7 @@ def test_the_doctor_and_the_journal_tell_how_a_board_is(boards):
     assert states.pop("limits") == ("failed" if capped.returncode else "ok")
     assert states.pop("autopilot") == "failed"
     assert set(states.values()) == {"ok"}, findings
-    assert {"capture", "runtime", "broker", "storage"} <= set(states)
+    assert {"capture", "runtime", "broker", "storage", "peers"} <= set(states)
     entries = drone.run("journalctl -o cat COVEY_MEMBER=drone-1 COVEY_ROLE=device").stdout
     assert "connected to the broker" in entries
 

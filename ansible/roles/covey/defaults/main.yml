@@ -15,6 +15,10 @@ covey_secure_sum: false
 covey_device_settings: {}
 covey_task_files: []
 
+covey_peer_task: ""
+covey_peer_settings: {}
+covey_parent: ""
+
 covey_broker_address: "{{ ansible_host | default(inventory_hostname) }}"
 covey_dashboard_settings: {}
 covey_dashboard_user: operator

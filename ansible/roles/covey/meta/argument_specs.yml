@@ -47,9 +47,18 @@ argument_specs:
         type: list
         description: Sensors' task files, to be put beside device.toml
         elements: path
+      covey_peer_task:
+        type: str
+        description: What a device learns from its peers, as a file or a built-in name
+      covey_peer_settings:
+        type: dict
+        description: The other keys of [peers] in device.toml
+      covey_parent:
+        type: str
+        description: The host whose broker a device dials first
       covey_broker_address:
         type: str
-        description: HOST or HOST:PORT of a regional broker
+        description: HOST or HOST:PORT of a broker other than the hub
       covey_limits:
         type: dict
         description: Settings of systemd by service, such as MemoryMax

@@ -13,11 +13,19 @@
           and 'its region, ' ~ covey_region ~ ', is not one of the gateways',
         covey_privacy_class not in covey_privacy_classes
           and 'its privacy class must be one of ' ~ covey_privacy_classes | join(', '),
-        covey_interface and 'carts' in group_names
+        covey_interface and covey_is_cart
           and 'carts capture no packets, so take covey_interface away',
         lookup('ansible.builtin.config', 'INJECT_FACTS_AS_VARS')
           and 'use `covey fleet play` or set ANSIBLE_INJECT_FACT_VARS=false, so that no board can overrule it',
-        not groups.gateways | default([]) and 'the inventory needs a host under gateways',
+        covey_parent and covey_parent not in covey_broker_hosts
+          and 'its parent, ' ~ covey_parent ~ ', is not one of the parent_carts or brokers',
+        covey_parent and covey_region and 'a device dials the broker of its region, so take covey_parent away',
+        'child_carts' in group_names and covey_services | length > 1
+          and 'a child cart only dials out, so it cannot be a parent, broker, gateway or dashboard too',
+        covey_is_device and 'peers' not in covey_device_toml and (covey_is_peer_cart or not covey_has_gateway)
+          and 'set covey_peer_task to what it learns from its peers'
+          ~ ('' if covey_is_peer_cart else ', or list a host under gateways'),
+        not (covey_has_gateway or covey_broker_hosts) and 'the inventory needs a host under parent_carts or brokers',
       ] | select | list }}
 
 - name: Describe the board
@@ -47,7 +55,7 @@
         covey_system.python not in ['3.10', '3.11', '3.12', '3.13']
           and covey_python ~ ' is ' ~ (covey_system.python or 'missing or incomplete')
           ~ '; install Python 3.10 to 3.13 beside it, and set covey_python to that',
-        'brokers' in group_names and covey_system.release == '20.04'
+        covey_is_broker and covey_system.release == '20.04'
           and 'its Mosquitto is older than 2.0, so choose another board as the broker',
       ] | select | list }}
 

@@ -1,10 +1,16 @@
 # What follows from the inventory, for all the other roles.
 ---
-covey_is_hub: "{{ inventory_hostname == groups.brokers | default([]) | first | default('') }}"
-covey_is_device: "{{ group_names | intersect(['drones', 'carts']) | length > 0 }}"
+covey_has_gateway: "{{ groups.gateways | default([]) | length > 0 }}"
+covey_broker_hosts: "{{ groups.brokers | default([]) + groups.parent_carts | default([]) }}"
+covey_is_broker: "{{ inventory_hostname in covey_broker_hosts }}"
+covey_is_hub: "{{ covey_broker_hosts[:1] == [inventory_hostname] }}"
 covey_is_drone: "{{ 'drones' in group_names }}"
-covey_has_screen: "{{ 'carts' in group_names and covey_catalogue | length > 0 }}"
+covey_is_peer_cart: "{{ group_names | intersect(['parent_carts', 'child_carts']) | length > 0 }}"
+covey_is_cart: "{{ covey_is_peer_cart or 'carts' in group_names }}"
+covey_is_device: "{{ covey_is_drone or covey_is_cart }}"
+covey_has_screen: "{{ covey_is_cart and covey_catalogue | length > 0 }}"
 covey_broker_name: "{{ inventory_hostname }}-mqtt"
+covey_first_dialled: "{{ inventory_hostname if 'parent_carts' in group_names else covey_parent }}"
 
 # Each service has the user covey-SERVICE, the unit of that name, and /var/lib/covey/SERVICE.
 covey_members: "{{ covey_possible_members | selectattr('wanted') }}"
@@ -14,16 +20,16 @@ covey_possible_members:
     role: broker
     name: "{{ covey_broker_name }}"
     place: "{{ '' if covey_is_hub else covey_broker_address }}"
-    wanted: "{{ 'brokers' in group_names }}"
+    wanted: "{{ covey_is_broker }}"
   - service: gateway
     role: gateway
     name: "{{ inventory_hostname }}"
-    place: "{{ covey_broker_name if 'brokers' in group_names else '' }}"
+    place: "{{ covey_broker_name if covey_is_broker else '' }}"
     wanted: "{{ 'gateways' in group_names }}"
   - service: device
     role: device
     name: "{{ inventory_hostname }}{{ '-agent' if 'gateways' in group_names else '' }}"
-    place: "{{ covey_region }}"
+    place: "{{ covey_region or (covey_first_dialled and covey_first_dialled ~ '-mqtt') }}"
     wanted: "{{ covey_is_device }}"
   - service: dashboard
     role: monitor
@@ -39,6 +45,7 @@ covey_device_toml: >-
                {'cart': {'catalogue': covey_catalogue | basename}} if covey_has_screen else {},
                {'cart': {'scanner': covey_serial_port}} if covey_has_screen and covey_serial_port else {},
                {'secure_sum': {}} if covey_secure_sum | bool else {},
+               {'peers': covey_peer_settings | combine({'task': covey_peer_task | basename})} if covey_peer_task else {},
                covey_device_settings, recursive=true) }}
 covey_serial_ports: >-
   {{ (([covey_device_toml.flight | default({})] + covey_device_toml.sensors | default([]))
