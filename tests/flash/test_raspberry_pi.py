@@ -64,6 +64,7 @@ def test_a_cloud_init_image_reads_back_and_passes_the_boards_own_checks(
     assert consumers.netplan_joins(boot["network-config"]) == (SSID, WIFI_KEY)
     settings = yaml.safe_load(boot["user-data"])
     (user,) = settings["users"]
+    assert settings["manage_etc_hosts"] == "localhost"
     assert (settings["hostname"], settings["ssh_pwauth"]) == ("drone-1", False)
     assert (user["name"], user["ssh_authorized_keys"], user["lock_passwd"]) == (
         "pilot",

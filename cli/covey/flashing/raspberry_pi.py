@@ -109,7 +109,8 @@ def cloud_init_files(board: Board) -> dict[str, str]:
     }
     user_data = {
         "hostname": board.hostname,
-        "manage_etc_hosts": True,
+        # With `true`, every boot would erase the names that an operator has added.
+        "manage_etc_hosts": "localhost",
         "users": [user],
         "ssh_pwauth": False,
         # Avahi may have announced the image's own name by now.
