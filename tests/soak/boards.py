@@ -124,12 +124,13 @@ class Board(Member):
         self.kill()
 
     def cut_power(self):
-        if self.process.poll() is None:
-            self.process.send_signal(signal.SIGSTOP)
-            wait_until(self._is_frozen, pause=0.001)
-        self.card.lose_power()
-        self.kill()
-        self.card.restore_power()
+        with self.card.lock:
+            if self.process.poll() is None:
+                self.process.send_signal(signal.SIGSTOP)
+                wait_until(self._is_frozen, pause=0.001)
+            self.card.lose_power()
+            self.kill()
+            self.card.restore_power()
 
     def _is_frozen(self):
         idle = (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE)

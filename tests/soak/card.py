@@ -25,7 +25,7 @@ class Card:
 
     def __init__(self, folder):
         self.folder, self._image = folder, folder.with_suffix(".img")
-        self.lock, self.full = threading.Lock(), False
+        self.lock, self.full = threading.RLock(), False
         folder.mkdir()
         with self._image.open("wb") as image:
             image.truncate(_BYTES)
