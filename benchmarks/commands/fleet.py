@@ -29,6 +29,7 @@ def life(stopwatch, scale):
             _training(time)
             _alerts(stopwatch, crowd, names, 2000 * scale)
             _members(stopwatch, time, len(names))
+    _labels(stopwatch, 1000 * scale)
     time = stopwatch.about("2,000 alerts")
     time("gateway backup", "--dir gateway gateway.backup")
     stopwatch.covey("enrol gateway gateway --dir spare")
@@ -51,7 +52,6 @@ def _training(time):
     time("model shadow", "1")
     time("model promote", "1")
     time("model rollback", "2")
-    time("label", "normal --all --last 1h")
 
 
 def _alerts(stopwatch, crowd, names, count):
@@ -64,10 +64,14 @@ def _alerts(stopwatch, crowd, names, count):
         crowd.alert(name, count // len(names))
     wait_until(lambda: latest() >= count, 120)
     stopwatch.about("200 of 2,000 alerts")("alerts list", f"--limit {count // 10}")
-    (stopwatch.folder / "eve.json").write_text(
-        "".join(event(src_port=1024 + n, src_ip=f"10.0.1.{n % 20}") for n in range(count))
-    )
-    stopwatch.about("2,000 alerts")("label --eve", "eve.json scan --all")
+
+
+def _labels(stopwatch, count):
+    """On a board: the agents here have no sensors, so they would never answer."""
+    events = (event(src_port=1024 + n, src_ip=f"10.0.1.{n % 20}") for n in range(count))
+    (stopwatch.folder / "eve.json").write_text("".join(events))
+    stopwatch.covey("enrol device board")
+    stopwatch.about("1,000 alerts")("label --eve", "eve.json scan --dir board")
 
 
 def _members(stopwatch, time, count):

@@ -19,6 +19,8 @@ from covey_models.tasks.examples import Examples
 from covey_models.tasks.schema import Task
 
 SCORING_BLOCK = 256
+# A small model takes more records at once, as long as they stay in the cache.
+_CACHED_VALUES = 1 << 16
 
 
 class Model(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
@@ -58,9 +60,12 @@ class Model(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     def outputs(self, examples: Examples) -> Floats:
         """(width, records), computed with NumPy."""
         shape = self.task.shape
-        work = Workspace(shape, self.weights, max(1, min(SCORING_BLOCK, len(examples))))
+        rows = max(
+            SCORING_BLOCK, _CACHED_VALUES // (shape.inputs + sum(shape.hidden) + shape.classes)
+        )
+        work = Workspace(shape, self.weights, max(1, min(rows, len(examples))))
         result = np.empty((self.width, len(examples)), np.float32)
-        for start in range(0, len(examples), SCORING_BLOCK):
+        for start in range(0, len(examples), rows):
             count = examples.fill(work.inputs, start)
             if self.task.kind == "anomaly":
                 block = anomaly_scores(shape, self.weights, work.inputs)

@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import re
 from itertools import islice
 from unittest import mock
 
@@ -12,9 +13,8 @@ from covey_models.baskets.catalogue import read_catalogue
 from covey_models.baskets.draft import draft_recommender
 from covey_models.baskets.files import read_baskets
 from covey_models.errors import CoveyError
-from covey_models.tables import reader
+from covey_models.tables import reader, stream
 from covey_models.tables.layout import find_layout
-from covey_models.tables.stream import IrregularError
 from covey_models.tasks.draft import draft_task
 from covey_models.tasks.loading import load_task, task_to_toml
 from tests.fuzz.harness import damage_bytes, fuzz
@@ -31,12 +31,13 @@ CATALOGUE = b'barcode,name,category,blocked\n01,"Tea, green",Drinks,no\n22,Jam,F
 
 def damage(sample, rng):
     """Mostly with the format's own words, since random bytes are seldom UTF-8."""
-    if rng.random() < 0.4:
+    if rng.random() < 0.25:
         damaged = damage_bytes(sample, rng, WORDS)
     else:
         damaged = bytearray(sample)
-        for _ in range(rng.randint(1, 3)):
-            at = rng.randint(0, len(damaged))
+        for _ in range(rng.choice([1, 1, 2, 3])):
+            edges = [found.end() for found in re.finditer(rb"[,;\t\n]|(?=[,;\t\n])", damaged)]
+            at = rng.choice([rng.randint(0, len(damaged)), rng.choice(edges or [0])])
             damaged[at : at + rng.choice([0, 0, 1, 4])] = rng.choice([*WORDS, b'"', b",", b"\r"])
     if rng.random() < 0.1:
         return rng.choice([bytes, lambda b: damage_bytes(b, rng)])(gzip.compress(damaged, mtime=0))
@@ -66,10 +67,13 @@ def test_a_layout_is_found_or_refused(fuzz_file):
     fuzz_file(read, TABLES, 150)
 
 
-def test_both_readers_agree_with_each_other_and_lose_no_row(fuzz_file):
+def test_both_readers_agree_with_each_other_and_lose_no_row(fuzz_file, monkeypatch):
+    # Or the first rows would show all of these small files, and nothing could come as a surprise.
+    monkeypatch.setattr(stream, "HEAD_ROWS", 1)
+
     def read(path):
         records = reader.read_records(path, TASK)
-        with mock.patch.object(reader, "stream_through", side_effect=IrregularError):
+        with mock.patch.object(reader, "stream_through", side_effect=stream.IrregularError):
             try:
                 held = reader.read_records(path, TASK)
             except CoveyError as error:
@@ -83,7 +87,7 @@ def test_both_readers_agree_with_each_other_and_lose_no_row(fuzz_file):
             assert sum(cells[0][:1] != "#" for cells in rows) <= len(records) <= len(rows)
 
     names = "clean", "decimal commas", "quoted decimal commas", "title", "zeek", "column order"
-    fuzz_file(read, [SAME[name].encode() for name in names], 20)
+    fuzz_file(read, [SAME[name].encode() for name in names], 30)
 
 
 def test_a_drafted_task_reads_its_own_sample(fuzz_file, tmp_path):
@@ -94,7 +98,7 @@ def test_a_drafted_task_reads_its_own_sample(fuzz_file, tmp_path):
         except CoveyError as error:
             raise AssertionError("the draft does not fit") from error
 
-    fuzz_file(read, [SAME["clean"].encode(), SAME["decimal commas"].encode()], 8)
+    fuzz_file(read, [SAME["clean"].encode(), SAME["decimal commas"].encode()], 24)
 
 
 def test_invoice_lines(fuzz_file):
@@ -103,7 +107,7 @@ def test_invoice_lines(fuzz_file):
             path, draft_recommender(path, ("Invoice", "Item"), weekday="Date").task.baskets
         )
 
-    fuzz_file(read, [INVOICES], 8)
+    fuzz_file(read, [INVOICES], 24)
 
 
 def test_a_basket_on_each_line(fuzz_file):

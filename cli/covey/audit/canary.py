@@ -74,7 +74,7 @@ def _quietest(*samples: Doubles) -> float:
 
 def _repeats(releases: Doubles) -> int:
     """A lone number on a grid recurs by chance, so short releases are compared in groups."""
-    together = math.ceil(_VALUES_COMPARED / releases.shape[1])
+    together: int = math.ceil(_VALUES_COMPARED / releases.shape[1])
     groups = releases[: len(releases) // together * together].reshape(
         -1, together * releases.shape[1]
     )

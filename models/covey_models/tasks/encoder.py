@@ -19,7 +19,7 @@ from covey_models.tasks.schema import Category, Column, Number, Task
 # Keeps one far-off value from drowning the rest of its record.
 _MAX_SPREADS = 8.0
 # The last knot lies just short of its place, so that every value has a knot above it.
-_SHORT_OF_ONE = 1 - 2.0**-30
+_JUST_SHORT = 2.0**-30
 # Keeps the working arrays in the cache.
 _CELLS_AT_ONCE = 1 << 15
 
@@ -34,10 +34,12 @@ def _column(values: object, kind: type = np.float64) -> NDArray[Any]:
     return np.array(values, kind).reshape(-1, 1)
 
 
-def _knot_sets(column: Number, low: float, high: float) -> list[Doubles]:
-    sets: list[Doubles] = [np.linspace(low, high, count + 1) for count in column.bins]
+def _knot_sets(column: Number, ends: Doubles) -> list[tuple[Doubles, Doubles]]:
+    """Knots, and each one's place among its set's inputs. Even bins need only their two ends."""
+    sets = [(ends, np.array([0.0, count])) for count in column.bins]
     if column.knots:
-        sets.append(warp(np.array(column.knots, np.float64), column.log))
+        knots = warp(np.array(column.knots, np.float64), column.log)
+        sets.append((knots, np.arange(len(knots), dtype=np.float64)))
     return sets
 
 
@@ -62,13 +64,14 @@ class _Curves:
         curves: list[tuple[int, Doubles, Doubles]] = []
         starts = []
         for index, column in ranged:
-            for knots in _knot_sets(column, *ends[index]):
-                places = np.append(np.arange(len(knots) - 1), len(knots) - 2 + _SHORT_OF_ONE)
+            for knots, places in _knot_sets(column, ends[index]):
+                inputs = int(places[-1]) + 1
+                places[-1] -= _JUST_SHORT
                 points = _distinct([*ends[index], *knots.clip(*ends[index])])
                 within = np.nan_to_num(np.interp(points, knots, places)).clip(0, places[-1])
                 curves.append((index, points, len(self.owners) + within))
                 starts.append(len(self.owners))
-                self.owners += [index] * len(knots)
+                self.owners += [index] * inputs
         self.sets = len(starts)
         self._when_missing = _column(starts)
 
