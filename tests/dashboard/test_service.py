@@ -1,4 +1,4 @@
-"""The command and its web server, as an operator sets them up. No broker is needed."""
+"""The command and its web server, as an operator sets them up. Few tests need a broker."""
 
 import base64
 import contextlib
@@ -9,7 +9,10 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from covey.demo.fleet import create_fleet
+from covey.demo.fleet import admit, create_fleet
+from covey_device.peers.settings import PeerSettings
+from covey_device.service import prepare_device
+from covey_device.settings import DeviceSettings
 from covey_gateway.dashboard.https import https_context
 from covey_gateway.dashboard.service import _Keeper
 from covey_gateway.dashboard.settings import DashboardSettings, load_settings
@@ -18,8 +21,8 @@ from covey_models.privacy.accountant import Budget
 from covey_protocol.membership import Membership
 from covey_protocol.workstation import vault
 from covey_protocol.workstation.authority import Authority
-from tests.dashboard.viewing import start_dashboard
-from tests.hosts import Services, free_port
+from tests.dashboard.viewing import start_dashboard, state_of
+from tests.hosts import Services, free_port, wait_until
 from tests.samples import TASK, covey
 
 PASSWORD = "correct hörse battery"
@@ -160,3 +163,28 @@ def test_bad_settings_name_their_cause(tmp_path, text, cause):
     (tmp_path / "dashboard.toml").write_text(text)
     with pytest.raises(CoveyError, match=f"dashboard.toml: .*{cause}"):
         load_settings(tmp_path)
+
+
+def test_with_no_gateway_it_runs_on_any_broker_and_returns_to_the_hub(disk):
+    with Services(disk, free_port()) as services:
+        authority = Authority.create(disk / "fleet", "127.0.0.1", services.port)
+        west = f"127.0.0.1:{free_port()}"
+        places = {
+            "broker": ("broker", ""),
+            "broker-2": ("broker", west),
+            "cart": ("device", "broker"),
+        }
+        admit(authority, disk, places)
+        prepare_device(disk / "cart", DeviceSettings(1, Budget(), peers=PeerSettings("network")))
+        services.start("broker-2")
+        address = start_dashboard(services)
+
+        def heard():
+            state = state_of(address)
+            return [bridge["name"] for bridge in state["peers"]["bridges"] if bridge["heard"]]
+
+        wait_until(lambda: heard() == ["broker-2"], 60, 0.1)
+        services.start("broker")
+        services.start("cart")
+        wait_until(lambda: heard() == ["broker"], 60, 0.1)
+        assert state_of(address)["summary"]["problem"] == ""

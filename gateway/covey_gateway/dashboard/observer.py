@@ -28,11 +28,21 @@ from covey_protocol.topics import direct_channel
 _SETTLE_SECONDS = 3.0
 _ALERT_MESSAGES_A_SECOND = 10
 _MOST_SKEW_SECONDS = 120
-_PACES = {"picture": 1.0, "rows": 5.0, "readings": 10.0, "known": 300.0, "prune": 600.0}
+_PACES = {
+    "picture": 1.0,
+    "rows": 5.0,
+    "readings": 10.0,
+    "known": 300.0,
+    "prune": 600.0,
+    "hub": 300.0,
+}
 
 
 class Observer:
-    """Its driver sets `link_problem` to why the broker is out of reach, or to nothing."""
+    """Its driver sets `link_problem` to why the broker is out of reach, or to nothing.
+
+    It dials again when `wants_hub` is set, since wills and alerts reach no other broker.
+    """
 
     tick_seconds = 0.1
 
@@ -44,7 +54,7 @@ class Observer:
         calendar: Callable[[], float] = time.time,
     ) -> None:
         self.endpoint, self._history, self._calendar = endpoint, history, calendar
-        self.link_problem = ""
+        self.link_problem, self.wants_hub = "", False
         self.notices: list[Callable[[], str]] = [self._clock_notice, self._roster_notice]
         self.book, self._training = AlertBook(history), Training(history)
         self._bookmark = history.recall("bookmark", messages.Bookmark)
@@ -102,6 +112,9 @@ class Observer:
             case messages.PeerPresence():
                 self._fleet.devices[header.sender].sighting.on_presence(message, date)
                 self._fleet.outdated.add(header.sender)
+                # Once what was retained is past, a peer on the hub shows that the hub is back.
+                if self.endpoint.broker and not message.broker and now > (self._settled_at or 0):
+                    self.wants_hub |= self._is_due("hub", now)
             case messages.Beacon():
                 self._keys.on_beacon(header.sender, message, date)
                 if header.sender == self.endpoint.roster.root:

@@ -92,6 +92,9 @@ def run_dashboard(
 
         def see_link(link: Link) -> None:
             observer.link_problem = link.problem and f"No link to {link.address}: {link.problem}"
+            if observer.wants_hub:
+                observer.wants_hub = False
+                link.redial()
 
         with beside("dashboard", jobs, stop):
             try:

@@ -120,7 +120,12 @@ function spread(keys) {
     { title: "Roster", note: "Peers pass it on, and shun whom it revokes.", class: "needs-link" },
     behind.length
       ? list(behind, line)
-      : h("p", all.length ? `Held by ${count(all.length, "peer")}, and none is behind.` : "No peer has been heard."),
+      : h(
+          "p",
+          all.length
+            ? `Held by ${count(all.length, "peer")}, and none is behind.`
+            : "No peer has been heard.",
+        ),
   );
 }
 

@@ -9,17 +9,7 @@ import {
   showsAlerts,
   state,
 } from "../live.js";
-import {
-  badge,
-  card,
-  deviceLink,
-  empty,
-  flags,
-  more,
-  status,
-  timeline,
-  when,
-} from "../parts.js";
+import { badge, card, deviceLink, empty, flags, more, status, timeline, when } from "../parts.js";
 import { SEVERITIES, byConcern, count, isUnwell } from "../words.js";
 import { answers } from "./answers.js";
 import { bridgesCard } from "./bridges.js";
