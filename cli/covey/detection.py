@@ -128,12 +128,17 @@ class Detector:
         """Each row maps column names to numbers or text. None stands for a missing value."""
         if isinstance(rows, Mapping):
             raise CoveyError("detect takes a list of rows; for one row, pass [row]")
-        parsed = [self._parse(row, number) for number, row in enumerate(rows, 1)]
-        return self._detect(np.array(parsed, np.float64).reshape(-1, len(self.columns)).T)
+        try:
+            values = np.array([self._parse(row, n) for n, row in enumerate(rows, 1)], np.float64)
+        except OverflowError:
+            raise CoveyError("a row has a whole number too large for a float") from None
+        return self._detect(values.reshape(-1, len(self.columns)).T)
 
     def _parse(self, row: Mapping[str, object], number: int) -> Sequence[object]:
         try:
             cells = [row[name] for name in self.columns]
+        except (TypeError, IndexError):
+            raise CoveyError(f"row {number} must map column names to values") from None
         except KeyError:
             by_key = {column_key(str(name)): cell for name, cell in row.items()}
             for name in (name for name in self.columns if column_key(name) not in by_key):

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from sklearn import metrics as reference
 
+from covey import Detector
 from covey_models.errors import CoveyError
 from covey_models.learning.packing import pack_floats
 from covey_models.metrics import measure
@@ -45,7 +46,7 @@ def test_the_file_runs_in_a_stock_interpreter_as_it_does_on_numpy(network, tmp_p
     np.testing.assert_allclose(found.T, model.outputs(example), atol=1e-5)
 
 
-@pytest.mark.parametrize("count", [0, 1, 256, 700])
+@pytest.mark.parametrize("count", [0, 1, 256, 700, 3000])
 def test_litert_is_used_when_installed_and_numpy_agrees(count, monkeypatch):
     model, examples = random_model(), Encoder(TASK).encode(records(count))
     litert = Runtime(model)
@@ -100,3 +101,12 @@ def test_metrics_match_scikit_learn(pairs):
         chosen = predicted[labels == TASK.classes.index(name)]
         rate = (chosen == 1) if hit else (chosen != 0)
         assert value == (pytest.approx(rate.mean()) if len(chosen) else None)
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [([1, 2, "tcp"], "must map"), ({"size": 10**400, "rate": 1, "proto": "tcp"}, "too large")],
+)
+def test_a_row_that_is_no_record_is_named(row, cause):
+    with pytest.raises(CoveyError, match=cause):
+        Detector(random_model()).detect([row])
