@@ -49,7 +49,9 @@ lint: $(VENV)/.installed-dev
 	cd ansible && PATH="$(abspath $(BIN)):$$PATH" PYTHONWARNINGS="ignore:DSA" ansible-lint
 
 bench: programs $(VENV)/.installed-dev $(PEERS)/.installed
-	$(BIN)/python -m benchmarks.peers_table $(abspath $(PEERS))/bin/python $(ROWS)
+	$(BIN)/python -m benchmarks.peers_table $(abspath $(PEERS))/bin/python $(ROWS) $(if $(DATA),--data "$(DATA)")
+	$(BIN)/python -m benchmarks.commands reading $(abspath $(PEERS))/bin/python
+	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.packets speed $(abspath $(PEERS))/bin/python
 	$(BIN)/python -m benchmarks.packets memory
 	$(BIN)/python -m benchmarks.packets commands
@@ -65,6 +67,8 @@ accuracy: programs $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks.poisoning "$(DATA)"
 	$(BIN)/python -m benchmarks.secure_sum "$(DATA)"
 	$(BIN)/python -m benchmarks.baskets "$(DATA)"
+	$(BIN)/python -m benchmarks.among_peers "$(DATA)"
+	$(BIN)/python -m benchmarks.among_peers "$(DATA)" --clusters
 	$(BIN)/python -m benchmarks.flights "$(DATA)"
 	$(BIN)/python -m benchmarks.packets counts "$(DATA)"
 	$(BIN)/python -m benchmarks.starter flag "$(DATA)/captures/labelled" "$(DATA)/captures/ordinary"

@@ -216,3 +216,16 @@ def test_an_anomaly_detector_and_its_threshold_reach_a_peer_with_no_records():
     assert circle.spent("p0") == [pytest.approx(1)]
     assert score.auc > 0.85
     assert 0.01 < score.false_alarm_rate < 0.1
+
+
+def test_a_release_that_is_first_asked_for_as_a_rest_ends_still_arrives():
+    circle = carts(2).start().settle()
+    releases = circle.peers["p0"].work.releases
+    releases._resting.add("p1")
+    releases._rests["p1"].until = float("inf")
+    before = digests(circle)
+    circle.give("p1", baskets(2))
+    circle.until(lambda: circle.peers["p0"].work.cluster)
+    releases._rests["p1"].until = 0
+    circle.run(30).settle()
+    assert len(digests(circle)) == 1 and digests(circle) != before

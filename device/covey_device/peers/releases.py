@@ -1,6 +1,7 @@
 """The signed releases that a peer holds: the latest of each maker, by whatever way it came."""
 
 import hashlib
+import math
 from collections import defaultdict
 from typing import Literal
 
@@ -20,6 +21,8 @@ _OFFER_BYTES = 256 << 10
 _WRAPPING_BYTES = 256
 # A maker whose releases keep changing is heard ever more rarely, to spare the card.
 _LONGEST_REST = 3600.0
+# An answer that was asked for during a rest may come after it, and pass for all that there is.
+_RECHECK_SECONDS = 20.0
 
 
 class _Release(msgspec.Struct, frozen=True):
@@ -39,6 +42,7 @@ class Releases:
             lambda: Backoff(bench.settings.pause_seconds, _LONGEST_REST, calm=_LONGEST_REST)
         )
         self._resting: set[str] = set()
+        self._recheck_at = math.inf
         self.follow_roster()
 
     def __len__(self) -> int:
@@ -59,7 +63,10 @@ class Releases:
         """After each release of a maker, its next is not taken for a while."""
         if rested := {name for name in self._resting if now >= self._rests[name].until}:
             self._resting -= rested
-            self.seen = {}
+            patience = max(_RECHECK_SECONDS, 2 * self._bench.settings.answer_seconds)
+            self.seen, self._recheck_at = {}, now + patience
+        elif now >= self._recheck_at:
+            self.seen, self._recheck_at = {}, math.inf
 
     def request(self) -> Fetch:
         resting = {name: MAX_SERIAL for name in self._resting if name in self._serials}
