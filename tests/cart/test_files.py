@@ -65,6 +65,7 @@ def test_invoice_lines_give_what_was_bought_and_kept(write, text):
     ("old", "new", "error"),
     [
         ("2,678", "2,5.01E+12", "row 5, column 'Barcode'.*spreadsheet has rounded"),
+        ("2,678", '2,"5,000,112,637,922"', "row 5, column 'Barcode'.*thousands separators"),
         ("2,678", ",678", "row 5: it has an item but no 'Invoice'"),
         ("Tea,2", "Tea,two", "row 2, column 'Quantity'"),
         ("2027-01-04", "04/01/2027", "day and month cannot be told apart"),

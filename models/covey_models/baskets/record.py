@@ -18,12 +18,15 @@ WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", 
 
 _WHOLE_NUMBER = re.compile(r"([0-9]+)([.,]0+)?")
 _ROUNDED = re.compile(r"\d([.,]\d+)?e\+\d\d")
+_GROUPED = re.compile(r"\d{1,3}([,.'\s])\d{3}(\1\d{3}){2,}")
 _LONGEST_CODE = 120
 
 
 def code_problem(code: str) -> str:
     if _ROUNDED.fullmatch(fold(code)):
         return "is a code that a spreadsheet has rounded; export its column as text"
+    if _GROUPED.fullmatch(code.strip()):
+        return "is a barcode with thousands separators; export its column as text"
     return f"is over {_LONGEST_CODE} characters" if len(code.strip()) > _LONGEST_CODE else ""
 
 

@@ -37,11 +37,11 @@ def _doubt(scores: Accuracies) -> float:
 
 def are_poor(scores: Accuracies) -> np.typing.NDArray[np.bool_]:
     """Our own model comes first, and is judged like any other."""
-    return np.less(scores.values, scores.values.max() - _TOLERANCE - _doubt(scores))
+    return scores.values < float(scores.values.max()) - _TOLERANCE - _doubt(scores)
 
 
 def beat_the_first(scores: Accuracies) -> np.typing.NDArray[np.bool_]:
-    return np.greater(scores.values, scores.values[0] + _doubt(scores))
+    return scores.values > float(scores.values[0]) + _doubt(scores)
 
 
 def merge(models: Sequence[Floats], weights: Doubles) -> Floats:
