@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from covey.experiment import row_numbers
 from covey.planning import make_order
-from covey_device.peers import relay
+from covey_device.peers import releases
 from covey_models.tasks.schema import Network
 from covey_protocol import messages
 from covey_protocol.errands import FetchEvidence, Labelling, Mark
@@ -137,7 +137,7 @@ def among_peers(folder, rng, copies):
         return sign(key, purpose, damage_msgpack(content, rng) if lying else content)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(relay, "sign", sign_damaged)
+        patch.setattr(releases, "sign", sign_damaged)
         lies = Lies(circle.bus, rng, patch, copies)
         circle.start().run(12)
     dropped = dropped_on(circle.bus)
