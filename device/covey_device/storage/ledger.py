@@ -183,5 +183,10 @@ class Ledger:
             if not bill.post(entries):
                 return False
             self.write(entries)
-            self._database.execute("REPLACE INTO last_release VALUES (1, ?, ?)", (request, release))
+            # An update of the same length reuses the row's pages, where a replace would free them.
+            self._database.execute(
+                "INSERT INTO last_release VALUES (1, ?, ?) ON CONFLICT (id) "
+                "DO UPDATE SET request = excluded.request, content = excluded.content",
+                (request, release),
+            )
         return True
