@@ -55,6 +55,13 @@ def unsynced_root():
     _never_syncs(Store)
 
 
+@flaw("no_alert_is_lost")
+def unsynced_alerts():
+    from covey_device.watch.alert_queue import AlertQueue
+
+    _never_syncs(AlertQueue)
+
+
 @flaw("no_salt_is_repeated")
 def counted_salts():
     from covey_protocol import sealing

@@ -37,7 +37,7 @@ class Course:
         self._members = [*(broker for fleet in fleets for broker in fleet.brokers), *self._boards]
         self._stop, self._quiet, self._measuring = (threading.Event() for _ in range(3))
         self._threads, self._jobs = ThreadPoolExecutor(200), []
-        self.happened = Counter()
+        self.happened, self._began = Counter(), time.monotonic()
 
     def run(self, seed, count):
         with self._threads, contextlib.ExitStack() as stack:
@@ -92,7 +92,9 @@ class Course:
 
     def _wait(self, condition):
         """What is still not so by the end is for the checks to say."""
-        give_up = time.monotonic() + _SETTLE_SECONDS
+        now = time.monotonic()
+        # Peers take each other's releases at gaps that double, so they lag more the longer it ran.
+        give_up = now + _SETTLE_SECONDS + (now - self._began) / 3
         while not condition() and time.monotonic() < give_up:
             self._pause(0.3)
 
