@@ -43,7 +43,8 @@ def covey_device_files(
     built_in = peer_task in built_in_names()
     try:
         for name in sensor_tasks:
-            load_task(path_of(name))
+            if name.endswith(".toml"):
+                load_task(path_of(name))
         if peer_task:
             check_source(load_task(str(peer_task) if built_in else path_of(peer_task)))
         if catalogue:

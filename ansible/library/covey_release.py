@@ -66,8 +66,8 @@ def run(release: Path, services: list[str], running: list[str]) -> None:
             systemctl("restart", f"covey-{service}")
 
 
-def failed_checks() -> dict[tuple[str, str], str] | None:
-    """None if the doctor itself does not work."""
+def checks() -> dict[tuple[str, str], str] | None:
+    """Why each check fails, or nothing. None if the doctor itself does not work."""
     try:
         command = [str(CURRENT / "bin/covey"), "doctor", "--json"]
         done = subprocess.run(command, capture_output=True, cwd="/", timeout=120)
@@ -75,10 +75,9 @@ def failed_checks() -> dict[tuple[str, str], str] | None:
     except (OSError, ValueError, subprocess.TimeoutExpired):
         return None
     return {
-        (folder, finding["check"]): finding["detail"]
+        (folder, finding["check"]): finding["detail"] * (finding["state"] == "failed")
         for folder, findings in report.items()
         for finding in findings
-        if finding["state"] == "failed"
     }
 
 
@@ -102,15 +101,15 @@ def fault(running: list[str], were_online: list[str], trial: float, patience: fl
 
 def try_out(module: AnsibleModule, release: Path, running: list[str]) -> None:
     """Only what worked before is asked of the new release."""
-    options, before = module.params, failed_checks()
+    options, before = module.params, checks()
     were_online = [service for service in running if "online" in status_words(show(service))]
     if objection := objection_to_change(options["guard"]):
         module.exit_json(changed=False, postponed=objection)
     run(release, options["services"], running)
     problem = fault(running, were_online, options["trial_seconds"], options["patience_seconds"])
     if not problem and before is not None:
-        after = failed_checks()
-        new = [detail for check, detail in (after or {}).items() if check not in before]
+        after = checks()
+        new = [why for check, why in (after or {}).items() if why and before.get(check) == ""]
         problem = "`covey doctor` does not run" if after is None else "; ".join(new)
     if not problem:
         return

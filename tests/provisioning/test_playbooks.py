@@ -40,6 +40,8 @@ def test_flash_makes_every_boards_image_once_and_prints_no_password(inventory, t
     (tmp_path / "key.pub").write_text(stand_ins.public_key())
     settings = yaml.safe_load(inventory.read_text())
     assert settings["gateways"]["hosts"]["base"]["ansible_host"] == "hub.local"
+    for group in ("parent_carts", "child_carts"):  # An inventory need not have these.
+        del settings[group], settings["boards"]["children"][group]
     settings["drones"]["hosts"]["drone-2"]["covey_board"] = "other"
     settings["boards"]["vars"] |= {
         "covey_image": image.name,
@@ -51,7 +53,7 @@ def test_flash_makes_every_boards_image_once_and_prints_no_password(inventory, t
     inventory.write_text(yaml.safe_dump(settings))
     played = play(tmp_path, "flash", "-vvv", COVEY_WIFI_PASSWORD="hunter {{ 22 }}")
     assert played.status == 0, played.output
-    assert "hunter" not in played.output
+    assert "hunter" not in played.output and "Could not match" not in played.output
     boots = {path.stem: stand_ins.read_boot(path) for path in tmp_path.glob("fleet/images/*")}
     assert set(boots) == {"base", "drone-1"}
     for name, boot in boots.items():

@@ -145,8 +145,14 @@ def test_the_other_playbooks_need_no_gateway(workstation, boards, tmp_path):
     def issued():
         return west.run("head -qn1 /var/lib/covey/*/member.crt; readlink /opt/covey/proven").stdout
 
-    before = issued()
-    wheel = own_wheel_in(tmp_path, lambda tree: (tree / "covey/later.py").touch())
+    def add_a_failing_check(tree):
+        """It did not pass before, so it is no reason to return."""
+        with (tree / "covey/doctor/examination.py").open("a") as source:
+            source.write(
+                "examine = lambda f, old=examine: [*old(f), Finding('new', 'failed', '?')]"
+            )
+
+    before, wheel = issued(), own_wheel_in(tmp_path, add_a_failing_check)
     workstation.play("upgrade", "--limit=west", "-e", f"covey_wheel={wheel}")
     workstation.play("renew", "--name", "west,west-mqtt,west-dashboard", "--limit=west")
     assert set(before.splitlines()).isdisjoint(issued().splitlines())

@@ -17,7 +17,7 @@ export function agreement(circle) {
   if (!model)
     return learning
       ? ["accent", "Learning", "The first model is under way"]
-      : ["void", "No model yet", "None has had enough records"];
+      : ["void", "No model yet", "No peer has learned one"];
   if (agreeing === peers)
     return ["good", peers > 1 ? `All ${number(peers)} agree` : "One peer", `Model ${short(model)}`];
   // Peers that merge a classifier end with models that are alike, but not the same.
