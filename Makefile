@@ -3,7 +3,7 @@ VENV ?= .venv
 PEERS ?= .venv-peers
 BIN := $(VENV)/bin
 
-.PHONY: help demo test test-fleet test-peers test-arm64 lint bench accuracy scale reproduce starter pins programs \
+.PHONY: help demo test test-fleet test-peers test-arm64 soak lint bench accuracy scale reproduce starter pins programs \
 	flash site upgrade backup renew revoke
 
 help:
@@ -12,6 +12,7 @@ help:
 	@echo "make test-fleet  run the playbooks on hosts that boot systemd; needs root"
 	@echo "make test-peers  run twelve peers and two bridges through loss and partitions"
 	@echo "make test-arm64  run an agent on the aarch64 wheels, under emulation; needs root"
+	@echo "make soak        put fleets through 600 random faults, and check nothing is lost; needs root"
 	@echo "make lint        run ruff, mypy, import-linter and ansible-lint"
 	@echo "make bench       measure Covey beside Opacus, PyTorch, Flower and NFStream"
 	@echo "make scale       measure rekeying, and runs of up to 1,000 devices on Mosquitto"
@@ -31,7 +32,8 @@ test: programs $(VENV)/.installed-dev
 
 test-fleet: $(VENV)/.installed-dev
 	@scripts/install-test-programs fleet
-	$(BIN)/pytest --exitfirst --verbose tests/provisioning/booted/test_fleet_life.py
+	$(BIN)/pytest --exitfirst --verbose tests/provisioning/booted/test_fleet_life.py \
+		tests/provisioning/booted/test_store_life.py
 
 test-peers: programs $(VENV)/.installed-dev
 	$(BIN)/pytest -rP tests/peers/field
@@ -39,6 +41,10 @@ test-peers: programs $(VENV)/.installed-dev
 test-arm64: $(VENV)/.installed-dev
 	@scripts/install-test-programs arm64
 	$(BIN)/pytest -rP tests/provisioning/booted/test_arm64.py
+
+soak: $(VENV)/.installed-dev
+	@scripts/install-test-programs soak
+	$(BIN)/python -m tests.soak $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

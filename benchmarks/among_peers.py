@@ -87,7 +87,8 @@ def cell(runs):
     curve = np.mean([curve for curve, _ in runs], axis=0)
     accuracy, f1 = 100 * np.mean([final for _, final in runs], axis=0)
     last_below = max((n for n, value in enumerate(curve, 1) if value < CONVERGED), default=0)
-    return f"{'never' if last_below == len(curve) else last_below + 1}: {accuracy:.1f} / {f1:.1f}"
+    steps = f"over {len(curve)}" if last_below == len(curve) else last_below + 1
+    return f"{steps}: {accuracy:.1f} / {f1:.1f}"
 
 
 def compare(train, test):
