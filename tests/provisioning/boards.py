@@ -24,11 +24,7 @@ class Board:
     def __init__(self, host, workstation, root, key):
         self.host, self.root, self._workstation, self._key = host, root, workstation, key
         self._process, self._label = None, f"covey-test-{os.getpid()}-{root.name}"
-        root.mkdir()
-        # Nothing rewrites a file in /usr, and links are much quicker to make and to delete.
-        rest = [path for path in debian.bootable().iterdir() if path.name != "usr"]
-        for sources in (rest, ["--link", debian.bootable() / "usr"]):
-            subprocess.run(["cp", "--archive", *sources, root], check=True)
+        subprocess.run(["cp", "--archive", debian.bootable(), root], check=True)
         subprocess.run([program("chroot"), root, "useradd", "-m", "-p*", "pilot"], check=True)
         (root / "etc/sudoers.d/pilot").write_text("pilot ALL=(ALL) NOPASSWD: ALL\n")
         (root / "etc/hostname").write_text(f"{host.name}\n")
