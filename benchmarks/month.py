@@ -17,7 +17,7 @@ from unittest import mock
 import numpy as np
 
 from covey.loopback import LoopbackFleet, MemoryModels
-from covey.planning import propose
+from covey.proposal import propose
 from covey_device.settings import RecordSettings
 from covey_device.sources.source import Observations
 from covey_device.storage.store import Store as DeviceStore

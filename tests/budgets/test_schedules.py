@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from covey.planning import propose
+from covey.proposal import propose
 from covey_models.errors import CoveyError
 from covey_models.learning.survey import Survey
 from covey_models.privacy.accountant import Budget

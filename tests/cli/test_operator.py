@@ -7,7 +7,7 @@ import shutil
 import pytest
 from msgspec.structs import replace
 
-from covey.planning import propose
+from covey.proposal import propose
 from covey_models.errors import CoveyError
 from covey_models.privacy.accountant import Budget, Spend
 from covey_protocol.reports import DeviceReport, FleetStatus

@@ -13,9 +13,10 @@ import time
 
 import paho.mqtt.client as mqtt
 
+from covey.bus import Bus
 from covey.demo.fleet import admit
 from covey.experiment import row_numbers
-from covey.loopback import Bus, MemoryModels
+from covey.loopback import MemoryModels
 from covey_device.agent import Agent
 from covey_device.storage.store import Store
 from covey_device.trainee import Trainee

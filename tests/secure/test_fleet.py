@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from covey.planning import propose
+from covey.proposal import propose
 from covey_gateway.region import cohort, subgroups
 from covey_models.errors import CoveyError
 from covey_models.learning.bounded import MARGIN

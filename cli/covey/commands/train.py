@@ -60,7 +60,7 @@ def start(fleet: Path, task: str, yes: bool, wait: bool, as_json: bool, **choice
       covey train start --task edge-iiot --validation public.csv --wait
     """
     from covey import display
-    from covey.planning import propose
+    from covey.proposal import propose
     from covey.remote import connect
     from covey_models.tasks.loading import load_task
 
