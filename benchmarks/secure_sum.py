@@ -41,7 +41,8 @@ def accuracy(data):
         (100, 0.5, True),
         (100, 0.1, True),
     ):
-        cells = scores("edge-iiot", *files, devices=devices, epsilon=epsilon, secure_sum=secure)
+        choices = {"devices": devices, "epsilon": epsilon, "secure_sum": secure}
+        cells = scores("edge-iiot", *files, seeds=10 if devices == 15 else 3, **choices)
         print(f"| {devices} | {epsilon} | {'yes' if secure else 'no'} | {cells} |", flush=True)
 
 
