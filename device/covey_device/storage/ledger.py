@@ -159,8 +159,9 @@ class Ledger:
     def write(self, entries: Entries) -> None:
         """Call inside the transaction in which `entries` was read."""
         stored: list[Segment | int] = []
-        for gone, row in itertools.groupby(entries.segments, lambda segment: segment is GONE):
-            stored += [len(list(row))] if gone else row
+        for gone, group in itertools.groupby(entries.segments, lambda segment: segment is GONE):
+            row = list(group)
+            stored += [len(row)] if gone else row
             if gone:
                 self._database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
         content = msgspec.msgpack.encode(_Stored(stored, *msgspec.structs.astuple(entries)[1:]))
