@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import logging
 import sqlite3
 import threading
 import time
@@ -41,6 +42,8 @@ if TYPE_CHECKING:
 
 # A source is read, and its records judged, at least twice a second.
 _SENSING_SECONDS = 10.0
+
+_log = logging.getLogger(__name__)
 
 
 def prepare_device(folder: Path, settings: DeviceSettings) -> None:
@@ -128,9 +131,9 @@ def run_device(folder: Path, stop: threading.Event, extra: Sequence[Source] = ()
     member, settings = Membership.load(folder, "device"), load_settings(folder)
     volatile = is_volatile(folder)
     if not (member.roster.gateways or settings.peers):
-        raise CoveyError(
-            "the fleet has no gateway; enrol one and `covey fleet add` it, or add [peers] to "
-            f"{folder / FILE_NAME}"
+        _log.warning(
+            "the fleet has no gateway yet; `covey fleet add` one, or add [peers] to %s",
+            folder / FILE_NAME,
         )
 
     def open_store() -> Store:
