@@ -31,7 +31,6 @@ def test_from_an_empty_folder_to_a_rollback(disk, flows, flows_task):
         ("device", "two"),
     ):
         run("enrol", role, name)
-    assert "gateway first" in run("fleet", "add", "one", fails=True).stderr
     run("fleet", "add", "broker", "gateway", "one")
     assert "has not joined" in run("device", "run", "--dir", "two", fails=True).stderr
     # As from another machine: only the request travels, and only public files come back.

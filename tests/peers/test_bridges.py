@@ -5,11 +5,15 @@ import json
 import numpy as np
 from msgspec.structs import replace
 
+from covey.demo.fleet import admit
 from covey.experiment import row_numbers
-from covey_device.service import opened_store
-from covey_device.settings import TrainingSettings, load_settings, save_settings
+from covey.remote import connect
+from covey_device.service import opened_store, prepare_device
+from covey_device.settings import DeviceSettings, TrainingSettings, load_settings, save_settings
+from covey_models.privacy.accountant import Budget
 from covey_models.tasks.loading import task_to_toml
 from covey_protocol.membership import Membership
+from covey_protocol.workstation.authority import Authority
 from tests.cart import shop
 from tests.hosts import Services, free_port, wait_until
 from tests.samples import covey
@@ -65,12 +69,17 @@ def test_brokers_bridge_round_a_dead_hub_and_revocation_needs_no_gateway(disk):
     assert "no gateway to ask" in run("train", "status", fails=True).stderr
 
 
-def test_a_device_with_neither_a_gateway_nor_peers_says_so(tmp_path):
-    def run(*arguments, **options):
-        return covey(*arguments, cwd=tmp_path, **options)
-
-    run("fleet", "init")
-    assert "made-up items" in run("enrol", "device", "x", "--peers", "cart", fails=True).stderr
-    run("enrol", "device", "x")
-    run("fleet", "add", "x")
-    assert "add [peers]" in run("device", "run", "--dir", "x", fails=True).stderr
+def test_a_device_that_was_added_before_any_gateway_says_so_and_joins_the_first(disk):
+    refused = covey("enrol", "device", "x", "--peers", "cart", cwd=disk, fails=True)
+    assert "made-up items" in refused.stderr
+    authority = Authority.create(disk / "fleet", "127.0.0.1", free_port())
+    admit(authority, disk, {"broker": ("broker", ""), "x": ("device", "")})
+    prepare_device(disk / "x", DeviceSettings(1, Budget()))
+    with Services(disk, 0) as site:
+        site.start("broker")
+        site.start("x")
+        wait_until(lambda: "add [peers]" in site.log("x"))
+        admit(authority, disk, {"gateway": ("gateway", "")})
+        site.start("gateway")
+        with connect(disk / "fleet") as operator:
+            wait_until(lambda: [device.online for device in operator.status().devices] == [True])
