@@ -30,10 +30,10 @@ def new_learner(plan: Plan, circle: str, weights: Floats | None, survey: bytes) 
 
 
 def take_step(learner: Learner, part: Participation, turn: Turn, company: int) -> None:
-    """A new model's steps are sized for the noise that merging with `company` others will leave."""
+    """Steps are sized for the noise that merging with `company` others will leave."""
     release = part.release(OwnAsk(turn.run, learner.round, learner.cost, learner.query()))
     answer = dequantise(release, learner.plan.answer_size(learner.round))
-    merged = 1 + min(company, _MOST_COMPANY) * (not learner.checkpoint().trained)
+    merged = 1 + min(company, _MOST_COMPANY)
     learner.step(Aggregate(answer, count=1, weight=1.0, variance=1 / merged))
 
 

@@ -128,7 +128,9 @@ class Merger:
         if progress.checkpoint:
             learner = Learner.restore(bench.turns.plan(turn.cost), progress.checkpoint)
             if learner.round <= (progress.done + 1) * self._settings.steps and not learner.finished:
-                apprentice.take_step(learner, part, turn, len(bench.neighbours))
+                # A model that has already learned is refined at its own pace.
+                company = 0 if progress.checkpoint.trained else len(bench.neighbours)
+                apprentice.take_step(learner, part, turn, company)
                 journal.note(checkpoint=learner.checkpoint(), survey=learner.evidence)
                 return
         if not self.cluster:

@@ -102,7 +102,8 @@ class Turns:
             return None
         rooms = {n: self._budget.left_after(s.spent) for n, s in unused.items() if s.run in counts}
         # Much poorer segments would hold the rest back, so they wait for a turn of their own.
-        able = {n: room for n, room in rooms.items() if 2 * room > max(rooms.values())}
+        most = max(rooms.values(), default=0)
+        able = {n: room for n, room in rooms.items() if 2 * room > most}
         if not able:
             return None
         cost = int(portion * min(able.values()))
