@@ -21,6 +21,8 @@ _SETTINGS: dict[str, Any] = {
     "arrow_large_buffer_size": True,
 }
 _REMEMBERED = 1 << 14
+# DuckDB's own is eight times this: its first rows come later, and its memory is touched afresh.
+_BUFFER_BYTES = 2 * MAX_LINE_BYTES
 
 # What a cell's text is stored as, or None if it cannot be.
 Meaning = Callable[[str], float | None]
@@ -44,7 +46,8 @@ class Reading:
 
 def connect() -> duckdb.DuckDBPyConnection:
     database = duckdb.connect(config=_SETTINGS)
-    database.execute("SET enable_progress_bar = false")
+    # Room for a whole batch of a wide table, so that parsing goes on while the last is worked on.
+    database.execute("SET enable_progress_bar = false; SET streaming_buffer_size = '32MB'")
     return database
 
 
@@ -60,7 +63,8 @@ def csv_source(layout: Layout, kinds: Sequence[str], options: str) -> str:
     return f"""read_csv({literal(glob.escape(str(layout.path.resolve())))}, columns = {columns},
         delim = {literal(layout.separator)}, quote = {quote}, escape = {quote},
         compression = {"gzip" if layout.gzipped else "none"}, max_line_size = {MAX_LINE_BYTES},
-        auto_detect = false, header = false, hive_partitioning = false, {options})"""
+        buffer_size = {_BUFFER_BYTES}, auto_detect = false, header = false,
+        hive_partitioning = false, {options})"""
 
 
 def batches(

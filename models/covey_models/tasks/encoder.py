@@ -14,6 +14,7 @@ from covey_models.arrays import Doubles, Integers
 from covey_models.baskets.inputs import BasketInputs
 from covey_models.records import Records
 from covey_models.tasks.examples import Examples
+from covey_models.tasks.lookup import Ladder, Polyline
 from covey_models.tasks.schema import Category, Column, Number, Task
 
 # Keeps one far-off value from drowning the rest of its record.
@@ -96,7 +97,7 @@ class _Curves:
             stretch = (points - ends[index][0]) / widths[index]
             axis.append(2 * number + np.array([-0.25, *stretch, 1.25]))
             heights.append(np.pad(values, 1, "edge"))
-        self._axis, self._heights = np.concatenate(axis), np.concatenate(heights)
+        self._places = Polyline(np.concatenate(axis), np.concatenate(heights))
 
     def write(self, values: Doubles, examples: Examples, rows: slice) -> None:
         cells = values.take(self._read, axis=0)
@@ -118,7 +119,7 @@ class _Curves:
         examples.linear[:, rows] = cells[:linear]
         cells = cells[linear:]
         cells += self._offsets
-        places = np.interp(cells, self._axis, self._heights)
+        places = self._places.at(cells)
         # A task can make a slope overflow, and one infinite input would show through any noise.
         known = np.isfinite(places)
         np.copyto(places, self._when_missing, where=~known)
@@ -153,8 +154,8 @@ class _Levels:
             else:
                 exact = np.array(column.exact, np.float64)
                 edges += [exact, np.nextafter(exact, np.inf), np.array(column.steps, np.float64)]
-        self._edges = _distinct(np.concatenate(edges))
-        samples = np.append(-np.inf, self._edges)
+        rising = _distinct(np.concatenate(edges))
+        self._ladder, samples = Ladder(rising), np.append(-np.inf, rising)
         # Each row of the table adds to a slot's position: a column alone, or half of a cross.
         alone, firsts, seconds = [], [], []
         self.owners: list[tuple[int, int]] = []
@@ -174,7 +175,7 @@ class _Levels:
         self._offsets = _column(len(samples) * np.arange(len(table)), np.intp)
 
     def write(self, values: Doubles, examples: Examples, rows: slice) -> None:
-        ranks = self._edges.searchsorted(values.take(self._read, axis=0), "right")
+        ranks = self._ladder.ranks(values.take(self._read, axis=0))
         ranks += self._offsets
         positions = self._table.take(ranks)
         if self._crosses:
