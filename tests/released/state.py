@@ -4,18 +4,13 @@ To keep a release's, run in its checkout: python -m tests.released.state VERSION
 """
 
 import contextlib
-import hashlib
 import json
 import shutil
 import sys
 import tempfile
 from pathlib import Path
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
-
 from covey.experiment import row_numbers
-from covey.loopback import LoopbackFleet
 from covey.planning import make_order
 from covey_device.shelf import ModelShelf
 from covey_device.storage.store import Store as DeviceStore
@@ -23,9 +18,10 @@ from covey_gateway.store import Store as GatewayStore
 from covey_models.privacy.accountant import Budget
 from covey_models.tables.reader import read_for_import
 from covey_models.tasks.encoder import Encoder
-from covey_protocol.identity import Identity
 from covey_protocol.messages import RunSettings
 from tests import samples
+from tests.released import peers
+from tests.released.keys import FleetWithKnownKeys
 
 DEVICES, BUDGET = ["d0", "d1"], Budget(3)
 _ROWS = """size,rate,proto,note,seen,verdict
@@ -38,12 +34,7 @@ _ROWS = """size,rate,proto,note,seen,verdict
 """
 
 
-def _public_secret(name):
-    """So that no key need be kept."""
-    return hashlib.sha256(name.encode()).digest()
-
-
-class StoredFleet(LoopbackFleet):
+class StoredFleet(FleetWithKnownKeys):
     def __init__(self, root):
         super().__init__(DEVICES)
         self.gateway_store = GatewayStore(root)
@@ -52,14 +43,6 @@ class StoredFleet(LoopbackFleet):
         self.start_gateway(self.gateway_store)
         for name, store in self.stores.items():
             self.start_device(name, BUDGET, lambda store=store: store, self.shelves[name])
-
-    def sign_roster(self, version, root):
-        self._authority = Ed25519PrivateKey.from_private_bytes(_public_secret("authority"))
-        for name, old in self.identities.items():
-            signing = Ed25519PrivateKey.from_private_bytes(_public_secret(name))
-            sealing = X25519PrivateKey.from_private_bytes(_public_secret(f"{name} sealing"))
-            self.identities[name] = Identity(name, old.role, signing, sealing)
-        return super().sign_roster(version, root)
 
     def facts(self):
         model, ledger = self.shelves["d0"].fleet["sample"], self.stores["d0"].ledger.read()
@@ -102,6 +85,8 @@ def keep(archive):
         (root / "facts.json").write_text(json.dumps(fleet.facts()))
         for store in (fleet.gateway_store, *fleet.stores.values()):
             store.close()
+        peers.keep_carts(root / "carts")
+        peers.keep_drones(root / "drones")
         shutil.make_archive(str(Path(archive).with_suffix("")), "zip", root)
 
 
