@@ -110,11 +110,13 @@ def peers_view(
     circles: dict[tuple[str, str], list[PeerRow]] = defaultdict(list)
     for row in speaking:
         circles[row.task, row.circle].append(row)
-    doubts = Counter((row.circle, name) for row in speaking for name in {*row.doubts} - {row.name})
+    doubts = Counter(
+        (row.task, row.circle, name) for row in speaking for name in {*row.doubts} - {row.name}
+    )
 
     def judged(row: PeerRow) -> PeerRow:
         others = len(circles.get((row.task, row.circle), ())) - (row.state in SPEAKING)
-        count = doubts[row.circle, row.name]
+        count = doubts[row.task, row.circle, row.name]
         return msgspec.structs.replace(row, doubted_by=count, suspect=2 * count > others)
 
     hanging = Counter(row.bridge for row in speaking)
