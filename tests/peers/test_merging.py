@@ -143,16 +143,34 @@ def test_restarts_at_any_moment_neither_overspend_nor_lose_the_turn(tmp_path):
         assert circle.score(name).accuracy > 0.9
 
 
-def test_a_lost_notebook_gives_no_budget_back(tmp_path):
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: b"not a database" * 100,
+        # SQLite takes this schema format for an operational error.
+        lambda content: content[:47] + b"\x44" + content[48:],
+    ],
+    ids=["overwritten", "header"],
+)
+def test_a_lost_notebook_gives_no_budget_back(damage, tmp_path):
     circle = Circle(shares(3), folder=tmp_path).start().settle()
     before = circle.ledger("p0")
     circle.bus.detach("p0")
     circle.peers["p0"].close()
-    (tmp_path / "p0" / "peers.db").write_bytes(b"not a database" * 100)
+    file = tmp_path / "p0" / "peers.db"
+    file.write_bytes(damage(file.read_bytes()))
     circle.shelves["p0"].fleet.clear()
     circle.start("p0").run(20)
     assert circle.ledger("p0") == before
     assert circle.score("p0").accuracy > 0.9
+
+
+def test_a_model_that_was_damaged_in_the_notebook_does_not_end_the_agent(tmp_path):
+    circle = Circle(shares(3), folder=tmp_path).start()
+    circle.until(lambda: circle.standing("p0").offer)
+    journal = circle.peers["p0"].work._journal
+    journal.note(cache=b"\xff" * 4 + journal.progress.cache[4:], training=False)
+    assert circle.start("p0").run(70).score("p0").accuracy > 0.9
 
 
 def test_a_peer_with_no_delta_spends_pure_epsilon_and_still_merges_with_the_rest():
@@ -231,3 +249,15 @@ def test_a_new_kernel_does_not_start_from_a_lone_outsized_model():
     forge(circle, "liar", good * 1e9)
     circle.give("p0", samples.records(1000))
     assert np.abs(circle.run(6).settle().model("p0").weights).max() < 1e3
+
+
+def test_a_peer_that_offers_and_never_answers_is_reviewed_ever_more_rarely(monkeypatch):
+    circle, writes = Circle(shares(2, liar=None)).start().settle(), []
+    forge(circle, "liar", JUNK)
+    circle.bus.passes = lambda packet, _: "/liar/local/to/" not in packet.topic
+    monkeypatch.setattr(circle.peers["p0"]._notebook, "write", lambda **_: writes.append(0))
+    circle.run(300)
+    assert 2 < len(writes) < 12
+    reviewed = circle.standing("p0").exchanges
+    circle.split(set())
+    circle.until(lambda: circle.standing("p0").exchanges > reviewed, 300)

@@ -74,3 +74,20 @@ def test_a_cart_counts_a_days_baskets_once_the_day_is_over_and_learns_when_they_
     shop_for_a_day(0)
     assert np.round(circle.spent("p0"), 2).tolist() == [1, 1, 0]
     assert circle.model("p1") == circle.model("p0") is not None
+
+
+def test_a_segment_that_opens_while_a_cart_looks_for_records_is_left_to_fill(monkeypatch):
+    circle = Circle({"p0": None}, replace(shop.TASK, name="shop"))
+    store = circle.stores["p0"]
+    store.baskets.advance(0, retention_days=90)
+    circle.start().run(2)
+    holding = store.holding
+
+    def as_the_day_ends(task):
+        monkeypatch.undo()
+        store.baskets.advance(DAY, retention_days=90)
+        return holding(task)
+
+    monkeypatch.setattr(store, "holding", as_the_day_ends)
+    circle.run(12)
+    assert np.round(circle.spent("p0"), 2).tolist() == [0.01, 0]

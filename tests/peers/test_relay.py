@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from covey_device.peers import releases
 from covey_device.peers.releases import Releases
+from covey_gateway.gateway import Gateway
 from covey_models.learning import pooling
 from covey_models.learning.packing import dequantise, quantise, unpack_floats
 from covey_models.privacy.accountant import Budget
@@ -202,12 +203,12 @@ def test_peers_with_another_task_do_not_mix():
     assert [circle.standing(f"p{n}").releases for n in range(3)] == [2, 2, 0]
 
 
-def test_an_anomaly_detector_and_its_threshold_reach_a_peer_with_no_records():
-    def normal(seed):
-        records = samples.records(6000, seed)
-        kept = records.take(np.flatnonzero(records.labels == 0))
-        return Records(kept.values, kept.labels)
+def normal(seed):
+    records = samples.records(6000, seed)
+    return records.take(np.flatnonzero(records.labels == 0))
 
+
+def test_an_anomaly_detector_and_its_threshold_reach_a_peer_with_no_records():
     circle = Circle({f"p{n}": normal(n) for n in range(3)} | {"empty": None}, DETECTOR)
     circle.start().settle()
     mixed = samples.records(2000, 99)
@@ -229,3 +230,49 @@ def test_a_release_that_is_first_asked_for_as_a_rest_ends_still_arrives():
     releases._rests["p1"].until = 0
     circle.run(30).settle()
     assert len(digests(circle)) == 1 and digests(circle) != before
+
+
+def test_a_revoked_release_leaves_a_model_that_has_replaced_a_gateways():
+    trained = Circle({"p0": normal(9)}, DETECTOR).start().settle().model("p0")
+    circle = Circle({"p0": normal(0), "p1": normal(1), "empty": None}, DETECTOR)
+    circle.shelves["empty"].install(replace(trained, version=1))
+    assert circle.start("p0", "empty").settle().model("empty").version == 1
+    assert circle.start("p1").settle().model("empty").version == 0
+    before = digests(circle, "empty")
+    circle.revoke("p1")
+    circle.hand_roster_to("p0")
+    circle.run(20).settle()
+    assert digests(circle, "empty") == digests(circle, "p0") != before
+
+
+def test_a_revoked_peers_release_does_not_stay_on_the_card():
+    circle = carts(3).start().settle()
+    circle.revoke("p2")
+    circle.hand_roster_to("p0")
+    circle.give("p0", baskets(3))
+    circle.run(20)
+    assert {*circle.peers["p1"]._notebook.serials()} == {"p0", "p1"}
+
+
+def test_a_peer_that_lost_its_notebook_adds_to_its_own_release_however_late_that_comes(monkeypatch):
+    monkeypatch.setattr(releases, "_OFFER_BYTES", 1)
+    circle = carts(4).start("p0", "p1", "p2").settle().start("p3").settle()
+    before = circle.peers["p0"].work.releases.evidence("p3").strength
+    circle.give("p3", baskets(4))
+    circle.start("p3").settle()
+    after = circle.peers["p0"].work.releases.evidence("p3").strength
+    assert after == pytest.approx(before * 2**0.5, rel=0.1)
+    assert len(digests(circle)) == 1
+
+
+def test_a_peer_that_catches_up_asks_no_faster_than_it_is_answered(monkeypatch):
+    monkeypatch.setattr(releases, "_OFFER_BYTES", 1)
+    makers = {f"p{n}": baskets(n % 4) for n in range(12)}
+    circle = Circle(makers | {"late": None}, shop.TASK, answer_seconds=10).start(*makers).settle()
+    for name in [*makers][1:]:
+        circle.bus.detach(name)
+    # The others' retained presences are not heard, and the bus ticks as a busy agent does.
+    circle.split({"p0", "late"})
+    monkeypatch.setattr(Gateway, "tick_seconds", 0.05)
+    circle.start("late").until(lambda: circle.standing("late").releases == 12, 8)
+    assert not circle.bus.nodes["p0"].endpoint.dropped["too-frequent"]

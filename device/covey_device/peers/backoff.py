@@ -1,6 +1,9 @@
 """A wait that doubles while something keeps happening, so that no peer can wear another out."""
 
 import math
+from collections import defaultdict
+
+_LONGEST_REST = 3600.0
 
 
 class Backoff:
@@ -16,3 +19,8 @@ class Backoff:
         self._wait = min(2 * self._wait, self._longest) if busy else self._shortest
         self.until = now + self._wait
         return self.until
+
+
+def rests(shortest: float) -> dict[str, Backoff]:
+    """One for each peer, of up to an hour."""
+    return defaultdict(lambda: Backoff(shortest, _LONGEST_REST, calm=_LONGEST_REST))

@@ -29,7 +29,7 @@ class Cluster:
         drawn = sorted((listed[n] for n in stream.permutation(len(listed))), key=reluctance)
         self._neighbours, self._size, self._patience = neighbours, size, patience
         self._reserves = deque(drawn[: _TRIES * size])
-        self._asked: set[str] = set()
+        self.asked: set[str] = set()
         self._deadlines: dict[str, float] = {}
         self._offers: dict[str, Offer] = {}
 
@@ -48,12 +48,12 @@ class Cluster:
             if (name := self._reserves.popleft()) in self._neighbours:
                 self._deadlines[name] = now + self._patience
                 names.append(name)
-        self._asked.update(names)
+        self.asked.update(names)
         return names
 
     def take(self, name: str, offer: Offer) -> None:
         """A late answer counts too, while there is room."""
-        if name in self._asked and not self.complete:
+        if name in self.asked and not self.complete:
             self._deadlines.pop(name, None)
             self._offers[name] = offer
 

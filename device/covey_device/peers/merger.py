@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from covey_device.peers import apprentice, follower
+from covey_device.peers.backoff import rests
 from covey_device.peers.cluster import Cluster
 from covey_device.peers.exchange import Outcome, conclude
 from covey_device.peers.journal import Journal, Progress
@@ -44,6 +45,8 @@ class Merger:
         self._kernel = False
         self._last_cluster: tuple[str, ...] = ()
         self._resume_at = self._review_at = 0.0
+        # A review that nobody answers is not counted, yet it loads the records and wears the card.
+        self._rests = rests(bench.settings.pause_seconds)
 
     def standing(self) -> Standing:
         progress = self._journal.progress
@@ -86,10 +89,10 @@ class Merger:
     def advance(self, now: float) -> None:
         bench, journal, progress = self._bench, self._journal, self._journal.progress
         lost = progress.offer and not bench.model
-        waiting = not progress.training and (lost or not progress.in_use) and self.latest()
-        if waiting and bench.use(waiting):
-            journal.note(in_use=True)
+        waiting = not progress.training and (lost or not progress.in_use)
         try:
+            if waiting and (model := self.latest()) and bench.use(model):
+                journal.note(in_use=True)
             if self._kernel and self._part and progress.turn:
                 self._exchange(self._part, progress.turn, now)
             elif not self.cluster:
@@ -100,11 +103,16 @@ class Merger:
         except RefusedError:
             journal.note(turn=None, training=False, checkpoint=None)
             raise
+        except ValueError:
+            # SQLite would not notice a flipped bit, and the same notes would fail again.
+            journal.write(Progress())
+            raise
 
-    def _to_review(self) -> list[str]:
+    def _to_review(self, now: float) -> list[str]:
         journal, reviews = self._journal, self._journal.progress.reviews
         news = journal.news(finished=True) if len(reviews) < REVIEWS else []
         news = [n for n in news if sum(n in review for review in reviews) < _REVIEWS_A_PEER]
+        news = [name for name in news if now >= self._rests[name].until]
         # With no model of our own, only a median can tell how long a model should be.
         enough = min(len(news), self._settings.cluster) >= ENOUGH_FOR_A_MEDIAN
         return news if enough or journal.progress.cache else []
@@ -117,7 +125,7 @@ class Merger:
             _log.info("KERNEL: about %.0f new records for task %s", turn.records, bench.task.name)
             journal.note(turn=turn, training=True, checkpoint=None, done=0, reviews=())
         progress = journal.progress
-        if not (progress.turn and (progress.training or self._to_review())):
+        if not (progress.turn and (progress.training or self._to_review(now))):
             self.cluster = follower.witnesses(bench, journal)
         elif progress.training or now >= self._review_at:
             self._part, self._kernel = self._part or bench.turns.join(progress.turn), True
@@ -134,11 +142,14 @@ class Merger:
                 journal.note(checkpoint=learner.checkpoint(), survey=learner.evidence)
                 return
         if not self.cluster:
-            names = journal.news(finished=False) if learner else self._to_review()
+            names = journal.news(finished=False) if learner else self._to_review(now)
             self.cluster = bench.cluster(names, self._settings.cluster)
         if not self.cluster.complete:
             return
         offers, own = self.cluster.offers, learner.weights if learner else journal.cached()
+        if not (learner or offers):
+            for name in self.cluster.asked:
+                self._rests[name].start(now)
         scored = self._settings.merge == "accuracy" and (offers or learner)
         score = functools.partial(self._score, part, turn) if scored else None
         outcome = conclude(offers, own, bench.task.shape, score)

@@ -5,12 +5,13 @@ It holds noised values only, and nothing in it can give budget back, so a damage
 
 import logging
 import sqlite3
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
-from covey_protocol.database import Format, open_database, transaction
+from covey_protocol.database import Format, is_out_of_reach, open_database, transaction
 
 FILE_NAME = "peers.db"
 
@@ -31,8 +32,8 @@ _log = logging.getLogger(__name__)
 def _open(path: Path | None) -> sqlite3.Connection:
     try:
         return open_database(path, _FORMAT, create=True)
-    except sqlite3.DatabaseError as error:
-        if not path or isinstance(error, sqlite3.OperationalError):
+    except (sqlite3.Error, ValueError) as error:
+        if not path or is_out_of_reach(error):
             raise
         _log.warning("%s is damaged (%s); other peers will send what it held", path, error)
     for file in (path, path.with_name(f"{path.name}-journal")):
@@ -57,7 +58,7 @@ class Notebook:
         row = self._database.execute(sql, (name,)).fetchone()
         try:
             return msgspec.msgpack.decode(row[0], type=kind) if row else kind()
-        except msgspec.DecodeError:
+        except ValueError:
             return kind()
 
     def _note(self, notes: dict[str, object]) -> None:
@@ -77,6 +78,10 @@ class Notebook:
         """Each maker's serial and signing key."""
         rows = self._database.execute("SELECT maker, serial, signer FROM releases")
         return {maker: (serial, signer) for maker, serial, signer in rows}
+
+    def forget(self, makers: Iterable[str]) -> None:
+        for maker in makers:
+            self._database.execute("DELETE FROM releases WHERE maker = ?", (maker,))
 
     def release(self, maker: str) -> bytes:
         sql = "SELECT signed FROM releases WHERE maker = ?"

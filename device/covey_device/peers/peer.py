@@ -24,15 +24,18 @@ from covey_models.privacy.randomness import RandomStream
 from covey_models.tasks.schema import Task
 from covey_protocol.endpoint import Endpoint, Received
 from covey_protocol.messages import Fetch, Message, Offer, PeerPresence, Refusal
-from covey_protocol.messages.peers import MAX_PEERS
+from covey_protocol.messages.peers import MAX_PEERS, PEER_FAULT
 from covey_protocol.packets import Packet
 from covey_protocol.replay import DroppedError, RateLimit
 from covey_protocol.topics import Reach, direct_channel
 
 _FETCHES_A_SECOND = 5
+# A fetch beyond the other's limit is dropped, and would cost us the whole wait for an answer.
+_FETCH_GAP_SECONDS = 1 / (_FETCHES_A_SECOND - 1)
 # News goes to every peer, so it is held back for longer the more of them there are.
 _HOLD_SECONDS_A_PEER = 0.05
-_TROUBLE = (*STORE_TROUBLE, OSError)
+# Damaged notes raise ValueError. None of these may stop detection.
+_TROUBLE = (*STORE_TROUBLE, OSError, ValueError)
 
 _log = logging.getLogger(__name__)
 
@@ -80,7 +83,7 @@ class Peer:
         self._starter = starter if starter and starter.task.shares_model_with(task) else None
         self._fetches = RateLimit(_FETCHES_A_SECOND)
         self._said: PeerPresence | None = None
-        self._said_at = self._work_from = -math.inf
+        self._said_at = self._work_from = self._fetch_from = -math.inf
         self._gossip = RosterGossip(endpoint, self._neighbours, stream)
         self._spent, self._problem, self._revoked = 0.0, "", False
 
@@ -162,7 +165,7 @@ class Peer:
 
     def tick(self, now: float, pause: Refusal | None, *, under_gateway: bool) -> list[Packet]:
         endpoint, work = self._endpoint, self.work
-        if pause or under_gateway:
+        if pause or under_gateway or self._revoked:
             work.interrupt()
         if pause is Refusal.ARMED or self._revoked:
             return []
@@ -186,7 +189,9 @@ class Peer:
             self._fail(error, now)
             return []
         self._problem = ""
-        asked = work.cluster.to_ask(now) if work.cluster else []
+        asked = work.cluster.to_ask(now) if work.cluster and now >= self._fetch_from else []
+        if asked:
+            self._fetch_from = now + _FETCH_GAP_SECONDS
         return [self._send(name, work.request()) for name in asked]
 
     def _fail(self, error: Exception, now: float) -> None:
@@ -198,7 +203,7 @@ class Peer:
     def _activity(self, *, training: bool) -> str:
         bench, refusal = self._bench, self._trainee.refusal
         if self._problem:
-            return "cannot go on; its log says why"
+            return PEER_FAULT
         if not (self._endpoint.roster.whole and bench.has_company):
             return "waits for another peer with the same task"
         if training:

@@ -43,7 +43,7 @@ class Relay:
         self._progress, self.releases = bench.notebook.read("relay", _Progress), Releases(bench)
         self.cluster: Cluster | None = None
         self._last_cluster: tuple[str, ...] = ()
-        self._has_asked = False
+        self._caught_up = False
         self._scores_at = self._ask_at = -math.inf
         self._fit_at = math.inf
         self._fits = Backoff(self._pause, _GATHERING_SECONDS, calm=2 * self._pause)
@@ -98,14 +98,15 @@ class Relay:
         releases = self.releases
         releases.end_rests(now)
         if self.cluster and self.cluster.complete:
-            offers, self.cluster, self._has_asked = self.cluster.offers, None, True
+            offers, self.cluster, more = self.cluster.offers, None, False
             # Whoever announces news and has none, or is silent, cannot keep us busy.
             self._ask_at = now + (self._pause / 10 if offers else self._pause)
             for name, offer in offers.items():
                 if news := releases.keep(offer, now):
                     self._ask_at, self._last_cluster = now, (name,)
-                if not (news and offer.more):
+                if not (more := news and offer.more):
                     releases.seen[name] = offer.offer
+            self._caught_up |= not more
         if not self.cluster and now >= self._ask_at:
             names = [
                 name
@@ -118,7 +119,7 @@ class Relay:
         bench, turn = self._bench, self._progress.turn
         if not turn:
             # If this board has lost its earlier release, that should come back first.
-            if (self._has_asked or not self.cluster) and (turn := bench.next_turn(now)):
+            if (self._caught_up or not self.cluster) and (turn := bench.next_turn(now)):
                 self._note(turn=turn, released=False)
             return
         if self._progress.released and now < self._scores_at:
@@ -148,7 +149,8 @@ class Relay:
         bench, progress, held = self._bench, self._progress, self.releases.digest
         # A gateway's anomaly model carries no sum to add to, so it takes most peers to replace it.
         few = 2 * len(self.releases) <= len(bench.endpoint.roster.devices)
-        outranked = progress.base and not progress.base_evidence and few
+        replaced = bench.model and not bench.model.version
+        outranked = progress.base and not progress.base_evidence and few and not replaced
         if not held or outranked or (held == progress.fitted and bench.model):
             self._fit_at = math.inf
         elif self._fit_at == math.inf:

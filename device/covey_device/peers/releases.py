@@ -2,12 +2,11 @@
 
 import hashlib
 import math
-from collections import defaultdict
 from typing import Literal
 
 import msgspec
 
-from covey_device.peers.backoff import Backoff
+from covey_device.peers.backoff import rests
 from covey_device.peers.work import Bench
 from covey_models.learning import pooling
 from covey_models.learning.pooling import Evidence
@@ -19,8 +18,6 @@ from covey_protocol.messages.peers import MAX_PEERS, MAX_SERIAL, Serial
 _OFFER_BYTES = 256 << 10
 # What a release holds beside its vectors.
 _WRAPPING_BYTES = 256
-# A maker whose releases keep changing is heard ever more rarely, to spare the card.
-_LONGEST_REST = 3600.0
 # An answer that was asked for during a rest may come after it, and pass for all that there is.
 _RECHECK_SECONDS = 20.0
 
@@ -38,9 +35,8 @@ class Releases:
     def __init__(self, bench: Bench) -> None:
         self._bench, self._notebook, self._endpoint = bench, bench.notebook, bench.endpoint
         self.plan = pooling.common_plan(bench.task, bench.turns.mechanism)
-        self._rests: dict[str, Backoff] = defaultdict(
-            lambda: Backoff(bench.settings.pause_seconds, _LONGEST_REST, calm=_LONGEST_REST)
-        )
+        # A maker whose releases keep changing is heard ever more rarely, to spare the card.
+        self._rests = rests(bench.settings.pause_seconds)
         self._resting: set[str] = set()
         self._recheck_at = math.inf
         self.follow_roster()
@@ -126,6 +122,7 @@ class Releases:
     def _store(self, news: dict[str, tuple[int, bytes]], **notes: object) -> None:
         devices = self._endpoint.roster.devices
         rows = {n: (serial, devices[n].signing_key, signed) for n, (serial, signed) in news.items()}
+        self._notebook.forget(self._notebook.serials().keys() - self._serials.keys())
         self._notebook.write(rows, **notes)
         self._hold(self._serials | {name: serial for name, (serial, _) in news.items()})
 

@@ -62,13 +62,16 @@ class Turns:
         self.records = 0.0
 
     def plan(self, cost: int) -> Plan:
-        """What a turn of this cost spends on learning."""
+        """What a turn of this cost spends on learning. Raises RefusedError if it is too little."""
         settings, task = self._settings, self._task
-        if task.kind != "classify":
-            return one_release_plan(task, self.mechanism, cost)
-        scoring = self.scoring_cost(cost) * (settings.exchanges + REVIEWS)
-        rounds = settings.exchanges * settings.steps
-        return Plan(task, "gradient", self.mechanism, rounds, cost - scoring)
+        try:
+            if task.kind != "classify":
+                return one_release_plan(task, self.mechanism, cost)
+            scoring = self.scoring_cost(cost) * (settings.exchanges + REVIEWS)
+            rounds = settings.exchanges * settings.steps
+            return Plan(task, "gradient", self.mechanism, rounds, cost - scoring)
+        except ValueError:
+            raise RefusedError(Refusal.BUDGET) from None
 
     def scoring_cost(self, cost: int) -> int:
         part = _SCORING_PART / (self._settings.exchanges + REVIEWS)
@@ -82,6 +85,7 @@ class Turns:
         if not segments:
             raise RefusedError(Refusal.NO_RECORDS)
         part = Part(1.0, segments, self.mechanism.spend(turn.cost))
+        # Given a part, only the plan's task and mechanism matter, and a count has no plan.
         plan = self.plan(UNITS)
         return Participation(store, self._budget, turn.run, plan, self._stream, part)
 
@@ -107,19 +111,18 @@ class Turns:
         if not able:
             return None
         cost = int(portion * min(able.values()))
-        try:
-            self.plan(cost)
-        except ValueError:
-            raise RefusedError(Refusal.BUDGET) from None
+        self.plan(cost)
         return Turn(self._turn_prefix + secrets.token_hex(4), [*able], cost, self.records)
 
     def _unused(self) -> dict[int, Segment]:
         store, budget = self.trainee.store(), self._budget
-        # A source's latest segment is still filling, and a charge would close it.
+        holding = store.holding(self._task)
+        # A source's latest segment is still filling, and a charge would close it. It is sought
+        # second, since another thread may open one between the two reads.
         filling = {s.source: n for n, s in enumerate(store.ledger.read().segments) if s.source}
         return {
             number: segment
-            for number, segment in store.holding(self._task).items()
+            for number, segment in holding.items()
             if number != filling.get(segment.source)
             and not segment.run.startswith(self._turn_prefix)
             and budget.left_after(segment.spent) >= _LEAST_PART * budget.cap

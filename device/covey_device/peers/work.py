@@ -98,7 +98,7 @@ class Standing:
 
 
 class Work(Protocol):
-    """`cluster` is whom to ask now. Any call may raise one of `STORE_TROUBLE`."""
+    """`cluster` is whom to ask now. Any call may fail on the ledger, the notes or the card."""
 
     cluster: Cluster | None
 

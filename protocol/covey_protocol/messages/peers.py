@@ -14,6 +14,8 @@ from covey_protocol.topics import Reach
 MAX_PEERS = 256
 MAX_CLUSTER = 16
 MAX_SERIAL = 2**31 - 1
+# The dashboard knows a fault by this `activity`, so its wording is part of the wire format.
+PEER_FAULT = "cannot go on; its log says why"
 
 Serial = Annotated[int, Meta(ge=1, le=MAX_SERIAL)]
 _Count = Annotated[int, Meta(ge=0, lt=2**31)]
