@@ -261,3 +261,12 @@ def test_a_peer_that_offers_and_never_answers_is_reviewed_ever_more_rarely(monke
     reviewed = circle.standing("p0").exchanges
     circle.split(set())
     circle.until(lambda: circle.standing("p0").exchanges > reviewed, 300)
+
+
+def test_a_peer_whose_model_is_always_longer_cannot_drown_the_others_steps():
+    circle = Circle(shares(4, liar=None), exchanges=20, steps=4).start()
+    while not circle.model("p0") and circle.bus.now < 200:
+        if model := circle.run(1).peers["p0"].work.latest():
+            forge(circle, "liar", model.weights * 1.9)
+    assert np.linalg.norm(circle.model("p0").weights) < 200
+    assert circle.score("p0").accuracy > 0.93

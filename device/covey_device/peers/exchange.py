@@ -36,9 +36,13 @@ def unpack(offers: dict[str, Offer], shape: Shape) -> dict[str, Floats]:
 
 
 def conclude(
-    offers: dict[str, Offer], own: Floats | None, shape: Shape, score: Scorer | None
+    offers: dict[str, Offer],
+    own: Floats | None,
+    shape: Shape,
+    score: Scorer | None,
+    excess: dict[str, float],
 ) -> Outcome:
-    """With no way to `score`, this is the plain mean."""
+    """With no way to `score`, this is the plain mean. `excess` is the turn's, for `shortened`."""
     offered = unpack(offers, shape)
     if own is None and len(offered) < merging.ENOUGH_FOR_A_MEDIAN:
         return Outcome(None, [name for name in offers if name not in offered])
@@ -47,7 +51,7 @@ def conclude(
         return Outcome(merging.merge(models, np.ones(len(models))), [])
     # A blank model stands in for ours, so that only one that has learned something can be taken.
     first = np.zeros(shape.size, np.float32) if own is None else own
-    models = [first, *merging.shortened([*offered.values()], own)]
+    models = [first, *merging.shortened(offered, own, excess)]
     scores = score(models)
     kept = ~merging.are_poor(scores)
     if own is None:

@@ -33,12 +33,12 @@ def witnesses(bench: Bench, journal: Journal) -> Cluster | None:
 
 
 def follow(bench: Bench, journal: Journal, cluster: Cluster) -> None:
-    offered, own = [*unpack(cluster.offers, bench.task.shape).values()], journal.cached()
+    offered, own = unpack(cluster.offers, bench.task.shape), journal.cached()
     finished = journal.on_offer(finished=True)
     # Those who answer first must not be the only ones heard.
     if len(offered) < max(_needed(bench, journal), min(len(finished), _WITNESSES) // 2 + 1):
         return
-    votes = [*shortened(offered, own), *([] if own is None else [own])]
+    votes = [*shortened(offered, own, {}), *([] if own is None else [own])]
     if bench.use(journal.model(consensus(votes))):
         agreed = journal.progress.agreed or len(offered) >= _majority(bench)
         journal.note(seen=journal.progress.seen | finished, agreed=agreed)

@@ -43,6 +43,7 @@ class Merger:
         # The turn's records stay in memory from one exchange to the next, while it trains.
         self._part: Participation | None = None
         self._kernel = False
+        self._excess: dict[str, float] = {}
         self._last_cluster: tuple[str, ...] = ()
         self._resume_at = self._review_at = 0.0
         # A review that nobody answers is not counted, yet it loads the records and wears the card.
@@ -124,6 +125,7 @@ class Merger:
         if not journal.progress.training and (turn := bench.next_turn(now)):
             _log.info("KERNEL: about %.0f new records for task %s", turn.records, bench.task.name)
             journal.note(turn=turn, training=True, checkpoint=None, done=0, reviews=())
+            self._excess.clear()
         progress = journal.progress
         if not (progress.turn and (progress.training or self._to_review(now))):
             self.cluster = follower.witnesses(bench, journal)
@@ -152,7 +154,7 @@ class Merger:
                 self._rests[name].start(now)
         scored = self._settings.merge == "accuracy" and (offers or learner)
         score = functools.partial(self._score, part, turn) if scored else None
-        outcome = conclude(offers, own, bench.task.shape, score)
+        outcome = conclude(offers, own, bench.task.shape, score, self._excess)
         after = _after_merging(progress, outcome, offers, trained=bool(learner))
         journal.write(self._with_next_learner(after, learner, outcome, turn))
         self._rest(tuple(offers), now)

@@ -1,7 +1,7 @@
 """How a peer turns several classifiers into one. It sees only noised weights and noised scores."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -13,21 +13,30 @@ from covey_models.learning.tally import length
 _TOLERANCE = 0.15
 _CERTAINTY = 2.0
 _LONGEST = 2.0
+# Each longer model makes the usual one longer, until our own steps are too short to matter.
+_MOST_EXCESS = 6.0
 ENOUGH_FOR_A_MEDIAN = 3
 
 
-def shortened(models: Sequence[Floats], own: Floats | None) -> list[Floats]:
-    """A model keeps its accuracy when its weights are multiplied, and would then swamp a mean."""
-    lengths = [length(weights) for weights in models]
-    usual = sorted(lengths)[(len(lengths) - 1) // 2] if models else 0.0
+def shortened(
+    models: Mapping[str, Floats], own: Floats | None, excess: dict[str, float]
+) -> list[Floats]:
+    """A model keeps its accuracy when its weights are multiplied, and would then swamp a mean.
+
+    `excess` adds up by how many usual lengths each maker's models have been longer than usual.
+    """
+    lengths = {name: length(weights) for name, weights in models.items()}
+    usual = sorted(lengths.values())[(len(lengths) - 1) // 2] if models else 0.0
     if own is not None:
         # Alone, a model would set its own bound.
         usual = max(length(own), usual * (len(models) >= ENOUGH_FOR_A_MEDIAN))
-    most = _LONGEST * usual
-    pairs = zip(models, lengths, strict=True)
-    return [
-        weights * np.float32(most / size) if size > most else weights for weights, size in pairs
-    ]
+    found = []
+    for name, weights in models.items():
+        size, before = lengths[name], excess.get(name, 0.0)
+        most = usual * min(_LONGEST, 1 + _MOST_EXCESS - before)
+        excess[name] = before + (min(size, most) / usual - 1 if size > usual > 0 else 0)
+        found.append(weights * np.float32(most / size) if size > most else weights)
+    return found
 
 
 def _doubt(scores: Accuracies) -> float:
