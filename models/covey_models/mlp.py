@@ -6,6 +6,7 @@ and the inputs side by side.
 """
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -78,7 +79,7 @@ class Workspace:
     """Buffers for passes over blocks of `width` records. `weights` is read live, not copied."""
 
     def __init__(self, shape: Shape, weights: Floats, width: int) -> None:
-        self._layers = shape.split(weights)
+        self._layers, self._skips = shape.split(weights), shape.skips
         self.gradient: Floats = aligned_floats(1, shape.size, 0)[0]
         self._gradients = shape.split(self.gradient)
         self._reads = [aligned_floats(columns, width, 1) for _, columns in shape.layers]
@@ -122,18 +123,21 @@ class Workspace:
             error = np.matmul(self._backward[index], error, out=self._errors[index])
             error *= self._hidden[index] > 0
 
-    def clip(self, max_grad_norm: float, norm: Norm) -> None:
+    def clip(self, max_grad_norm: float, norm: Norm, inputs: Sequence[Floats] = ()) -> None:
         """Scale each record's errors so that its whole gradient has at most the given norm.
 
         A layer's gradient for one record is the outer product of its error and its input, and the
         norm of an outer product is the product of the norms (Goodfellow 2015, arXiv:1510.01799).
+        `inputs` may give the inputs and their constant in parts, with the zeros left out.
         """
+        parts = [powered_norms(part, norm) for part in inputs or [self.inputs_and_constant]]
+        first = sum(parts[1:], parts[0])
+        reads = [first, *(powered_norms(hidden, norm) for hidden in self._hidden)]
+        for read in reads[1:]:
+            read += first if self._skips and read is reads[-1] else 1
         total = np.zeros(len(self._records), np.float32)
-        for error, read in zip(self._errors, self._reads, strict=True):
-            error_norms, read_norms = (
-                powered_norms(block, norm) + _UNDERFLOW_GUARD for block in (error, read)
-            )
-            total += error_norms * read_norms
+        for error, read in zip(self._errors, reads, strict=True):
+            total += (powered_norms(error, norm) + _UNDERFLOW_GUARD) * (read + _UNDERFLOW_GUARD)
         sizes = np.sqrt(total) if norm == 2 else total
         factors = np.float32(max_grad_norm) / np.maximum(sizes, np.float32(max_grad_norm))
         overflowed = ~(total < _LARGEST_NORM)

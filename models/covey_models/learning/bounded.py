@@ -118,17 +118,20 @@ def clipped_gradient(
     """
     total = np.zeros(shape.size)
     work = Workspace(shape, weights, BLOCK)
-    work.inputs_and_constant[-1] = scale[-1]
+    # Most inputs are zero, so their norm is far sooner had from the slots.
+    slots = aligned_floats(len(examples.positions) + 1, BLOCK, 0)
+    work.inputs_and_constant[-1] = slots[-1] = scale[-1]
+    nonzero = slots, work.inputs[: len(examples.linear)]
     columns, reserved = alike_columns(shape, norm), None
     taught = None if teacher is None else Workspace(shape, teacher, BLOCK)
     rests = np.isin(np.arange(shape.classes), resting)[:, None]
     for start in range(0, len(examples), len(columns)):
-        examples.fill(work.inputs, start, scale, columns)
+        examples.fill(work.inputs, start, scale, columns, slots[:-1])
         if taught:
             taught.inputs_and_constant[:] = work.inputs_and_constant
             reserved = taught.forward() * rests
         work.backward(examples.labels[start : start + len(columns)], columns.start, reserved)
-        work.clip(clip, norm)
+        work.clip(clip, norm, nonzero)
         total += work.sum_gradients()
     return Bounded(total, clip * MARGIN, norm)
 

@@ -186,8 +186,11 @@ def _rounded(value: float, resolution: float) -> float:
 
 
 def _skew(values: Doubles) -> float:
-    spread = values.std()
-    return abs(float((((values - values.mean()) / spread) ** 3).mean())) if spread else 0.0
+    if not (spread := values.std()):
+        return 0.0
+    # NumPy's cube of a negative number takes twenty times as long as these products.
+    standard = (values - values.mean()) / spread
+    return abs(float((standard * standard * standard).mean()))
 
 
 def _draft_number(name: str, column: Doubles, anomaly: bool) -> Number:

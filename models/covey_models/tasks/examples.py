@@ -41,17 +41,25 @@ class Examples:
             getattr(self, name)[..., rows] = getattr(examples, name)
 
     def fill(
-        self, block: Floats, start: int, scale: Floats | None = None, columns: range | None = None
+        self,
+        block: Floats,
+        start: int,
+        scale: Floats | None = None,
+        columns: range | None = None,
+        slots: Floats | None = None,
     ) -> int:
         """Write examples from `start` into `columns` of an (inputs, n) block; return how many.
 
         The block is contiguous in either order, and all the rest of it is zeroed. Each input is
-        multiplied by its entry in `scale`.
+        multiplied by its entry in `scale`, and the slots' products are also left in `slots`.
         """
         columns, linear = columns or range(block.shape[1]), len(self.linear)
         count = min(len(columns), len(self) - start)
         rows, first, last = slice(start, start + count), columns.start, columns.start + count
-        block[linear if count == block.shape[1] else 0 :] = 0
+        cells = block.ravel("K")
+        if len(block) > linear or count < block.shape[1]:
+            # As bytes it is one memset, which is twice as quick.
+            cells.view(np.uint8).fill(0)
         if scale is None:
             block[:linear, first:last] = self.linear[:, rows]
         else:
@@ -59,9 +67,10 @@ class Examples:
         if len(self.positions):
             places, weights = self.positions[:, rows].astype(np.intp), self.weights[:, rows]
             if scale is not None:
-                weights = weights * scale.take(places)
+                kept = None if slots is None else slots[:, first:last]
+                weights = np.multiply(weights, scale.take(places), out=kept)
             down, across = (stride // block.itemsize for stride in block.strides)
             places *= down
             places += np.arange(first, last) * across
-            block.ravel("K")[places] = weights
+            cells[places] = weights
         return count
