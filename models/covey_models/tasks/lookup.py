@@ -39,7 +39,7 @@ class Polyline:
         last, starts, slopes = self._pieces
         with np.errstate(invalid="ignore"):
             pieces = last.take((values * self._scale).astype(np.intp), mode="clip")
-            result = values - starts.take(pieces)
+            result: Doubles = values - starts.take(pieces)
             earlier = np.flatnonzero(result < 0)
             result *= slopes.take(pieces)
         result += self._heights.take(pieces)
