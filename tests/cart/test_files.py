@@ -84,6 +84,11 @@ def test_a_bad_invoice_line_is_named(write, old, new, error):
         ('# till 4\nWhole milk,"jam, red",,\r\njam\n', [{"whole milk", "jam, red"}, {"jam"}]),
         ("sep=;\na;b;a\nc\n", [{"a", "b"}, {"c"}]),
         ("whole milk\nbrown bread\n", [{"whole milk"}, {"brown bread"}]),
+        ("Till 4, March\n1 2 3\n2 3\n", [{"1", "2", "3"}, {"2", "3"}]),
+        ("March sales;;\n;;\njam;tea;\ntea;;\n", [{"jam", "tea"}, {"tea"}]),
+        ("gift card,2\n1,2\n", [{"gift card", "2"}, {"1", "2"}]),
+        ("oat milk\n\njam\nOat milk,tea\n", [{"oat milk"}, {"jam"}, {"oat milk", "tea"}]),
+        ("oat milk\n\njam\n\ntea\n", [{"oat milk"}, {"jam"}, {"tea"}]),
     ],
 )
 def test_a_line_is_a_basket(write, text, items):

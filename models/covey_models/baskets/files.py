@@ -6,7 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -116,6 +116,29 @@ def _from_invoices(path: Path, columns: InvoiceColumns) -> Iterator[Purchase]:
             yield Purchase(invoice, kept, weekdays.get(invoice))
 
 
+def _is_codes(line: str) -> bool:
+    return all(re.search(r"\d", word) for word in re.findall(rf'[^\s"{SEPARATORS}]+', line))
+
+
+def _title(lines: dict[int, str]) -> int:
+    """The number of the line with the file's title, or 0.
+
+    A title is a phrase that comes first and never again. Since that may also be a rare item bought
+    alone, all the rest must be codes, or the file's only empty row must follow it.
+    """
+    texts = {number: line.strip(f'{SEPARATORS}" \r\n') for number, line in lines.items()}
+    filled = [number for number, text in texts.items() if text]
+    if len(filled) < 2:
+        return 0
+    phrase, rest = texts[filled[0]], [texts[number] for number in filled[1:]]
+    cells, *others = (set(map(fold, re.split(f'["{SEPARATORS}]+', t))) for t in [phrase, *rest])
+    if " " not in phrase or _is_codes(phrase) or not all(map(cells.isdisjoint, others)):
+        return 0
+    gaps = [later for earlier, later in pairwise(filled) if later > earlier + 1]
+    apart = gaps == filled[1:2] and len(rest) > 1 and len(cells) == 1
+    return filled[0] if apart or all(map(_is_codes, rest)) else 0
+
+
 def _from_lines(path: Path) -> Iterator[Purchase]:
     if usual_layout(path, "basket", "item"):
         raise CoveyError(
@@ -123,14 +146,18 @@ def _from_lines(path: Path) -> Iterator[Purchase]:
             "draft its task with --basket and --item"
         )
     gzipped, key = is_gzipped(path), functools.cache(code_key)
-    head = [line for line in first_lines(path, gzipped) if not line.startswith(_NOTES)]
+    first = enumerate(first_lines(path, gzipped), 1)
+    numbered = {number: line for number, line in first if not line.startswith(_NOTES)}
+    title = _title(numbered)
+    head = [line for number, line in numbered.items() if number > title]
     uses = Counter({mark: sum(mark in line for line in head) for mark in SEPARATORS})
     [(separator, lines)] = uses.most_common(1)
     # Spaces part codes, but not the words of a name.
-    if not lines and all(re.search(r"\d", word) for line in head for word in line.split()):
+    if not lines and all(map(_is_codes, head)):
         separator = " "
     for line, cells in Layout(path, gzipped, separator, (), 0).rows():
-        if not cells[0].startswith(_NOTES) and (items := frozenset(map(key, cells)) - {""}):
+        is_note = line <= title or cells[0].startswith(_NOTES)
+        if not is_note and (items := frozenset(map(key, cells)) - {""}):
             for item in items:
                 if problem := code_problem(item):
                     raise CoveyError(f"{path}, row {line}: {shorten(item)} {problem}")
