@@ -1,5 +1,7 @@
 """The `covey` command. Commands import what they need when run, so that help is instant."""
 
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -50,6 +52,9 @@ def _fail(message: str, status: int = 1) -> NoReturn:
 def main() -> None:
     # One thread is faster on matrices this small, and leaves the other cores to flight software.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    # Searching the libraries for cycles, as they load and again at exit, is a tenth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         covey(prog_name="covey", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:

@@ -4,6 +4,7 @@ Only listed kinds of state are copied, into a new file, so no key can come along
 """
 
 import contextlib
+import shutil
 import sqlite3
 import tempfile
 from pathlib import Path
@@ -12,7 +13,7 @@ from covey_gateway.root.catalogue import Catalogue
 from covey_gateway.root.run import Run
 from covey_gateway.store import FILE_NAME, FORMAT, Store
 from covey_models.errors import CoveyError
-from covey_models.files import write_durably
+from covey_models.files import replacing
 from covey_protocol.database import open_database, transaction
 from covey_protocol.membership import enrolled_as, locked
 
@@ -50,7 +51,11 @@ def _copy(source: Path, destination: Path, *, ending_run: bool) -> int:
             catalogue = Catalogue(store)
             if ending_run and (run := Run.resume(store, catalogue)) and run.active:
                 run.stop()
-        write_durably(destination, (Path(scratch) / FILE_NAME).read_bytes(), mode=0o600)
+        with (
+            Path(scratch, FILE_NAME).open("rb") as copy,
+            replacing(destination, mode=0o600) as file,
+        ):
+            shutil.copyfileobj(copy, file)
     return len(catalogue.versions)
 
 

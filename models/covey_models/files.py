@@ -1,10 +1,13 @@
 """Small files that survive a pulled battery, and TOML files checked against a type."""
 
+import contextlib
 import os
 import re
 import tempfile
+import time
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 import msgspec
 
@@ -16,17 +19,21 @@ MAX_KEY_PARTS = 200
 _LONG_KEY = re.compile(
     rf"""(\.[ \t]*([\w-]+|"([^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*){{{MAX_KEY_PARTS}}}"""
 )
+_DRAFT = ".covey-draft"
+# A draft younger than this may still have a writer.
+_WRITING_SECONDS = 600
 
 T = TypeVar("T")
 
 
-def write_durably(path: Path, content: bytes, *, mode: int = 0o644) -> None:
+@contextlib.contextmanager
+def replacing(path: Path, *, mode: int = 0o644) -> Iterator[BinaryIO]:
     """Leave either the old file or the whole new one, whenever power fails."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    descriptor, draft = tempfile.mkstemp(_DRAFT, f".{path.name}.", path.parent)
     try:
         with os.fdopen(descriptor, "wb") as file:
-            file.write(content)
+            yield file
             file.flush()
             Path(draft).chmod(mode)
             os.fsync(descriptor)
@@ -39,6 +46,19 @@ def write_durably(path: Path, content: bytes, *, mode: int = 0o644) -> None:
             os.fsync(folder)
         finally:
             os.close(folder)
+
+
+def write_durably(path: Path, content: bytes, *, mode: int = 0o644) -> None:
+    with replacing(path, mode=mode) as file:
+        file.write(content)
+
+
+def sweep_drafts(folder: Path) -> None:
+    """Remove what a killed writer left. A board may boot in the past, so age counts either way."""
+    for draft in folder.rglob(f".*{_DRAFT}"):
+        with contextlib.suppress(OSError):
+            if abs(time.time() - draft.stat().st_mtime) > _WRITING_SECONDS:
+                draft.unlink()
 
 
 def read_limited(path: Path, limit: int) -> bytes:

@@ -1,3 +1,3 @@
 """Covey's version. Reading it from the package's metadata would cost an agent megabytes."""
 
-VERSION = "0.2.0"
+VERSION = "0.2.1"

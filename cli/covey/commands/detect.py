@@ -1,5 +1,3 @@
-import atexit
-import gc
 import sys
 from pathlib import Path
 
@@ -32,9 +30,6 @@ def detect(model: Path, normal: Path | None, false_alarm_rate: float | None, fil
     Example:
       covey detect --model network traffic.pcap > verdicts.csv
     """
-    # Searching the libraries for cycles, as they load and again at exit, is much of a short run.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
     from covey.detection import Detector
     from covey_models.subspace import FALSE_ALARM_RATE
 

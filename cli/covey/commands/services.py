@@ -1,5 +1,6 @@
 """Running a service in the foreground until it is told to stop."""
 
+import gc
 import os
 import signal
 from collections.abc import Callable
@@ -30,8 +31,12 @@ def run_until_stopped(service: Callable[[Path, Event], None], folder: Path) -> N
     import sqlite3
 
     from covey_models.errors import CoveyError
+    from covey_models.files import sweep_drafts
 
+    # A service lives long, and a board has no memory to spare for garbage.
+    gc.set_threshold(700)
     _start_logging(folder)
+    sweep_drafts(folder)
     stop = Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
