@@ -120,10 +120,16 @@ class Experiment:
         return cls(order, budget, shares, held_out, split, warning, seed)
 
     def conduct(self, operator: Operator, watch: Callable[[FleetStatus], None]) -> Result:
-        began = time.monotonic()
+        began = ended = time.monotonic()
+
+        def note(status: FleetStatus) -> None:
+            nonlocal ended
+            ended = time.monotonic()
+            watch(status)
+
         operator.start(self.order)
-        status = operator.follow(watch)
-        seconds, run = time.monotonic() - began, status.run
+        status = operator.follow(note)
+        seconds, run = ended - began, status.run
         if not run or not run.model:
             raise CoveyError("the run was stopped before it had learned anything")
         spends = [spend for device in status.devices for spend in device.spent.values()]
