@@ -3,15 +3,15 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
 from covey_gateway.outbox import Outbox
 from covey_gateway.root.catalogue import Catalogue
 from covey_gateway.root.courier import Courier
+from covey_gateway.root.description import describe
 from covey_gateway.root.lookout import Lookout
-from covey_gateway.root.presence import Device
 from covey_gateway.root.regions import Regions
 from covey_gateway.root.run import Run
 from covey_gateway.root.schedules import Schedules
@@ -25,7 +25,7 @@ from covey_protocol.messages import MAX_TASKS, Reply
 from covey_protocol.messages.commands import Withdraw
 from covey_protocol.packets import Header
 from covey_protocol.replay import DroppedError, RateLimit
-from covey_protocol.reports import DeviceReport, FleetStatus
+from covey_protocol.reports import FleetStatus
 
 _MODEL_RETRY_SECONDS = 20.0
 # Each one costs a durable write.
@@ -276,7 +276,7 @@ class Root:
         versions = self._catalogue.known
         return FleetStatus(
             self._run.report(devices) if self._run else None,
-            [self._describe(device, versions) for device in devices.values()],
+            [describe(device, self._active_run, versions) for device in devices.values()],
             sum(report.bytes_sent for report in reports),
             self._dropped(),
             self._schedules.reports(devices, self._outbox.calendar()),
@@ -285,27 +285,3 @@ class Root:
     def _dropped(self) -> dict[str, int]:
         counts = (Counter(state.report.dropped) for state in self.regions.states.values())
         return dict(sum(counts, Counter[str]()))
-
-    def _describe(self, device: Device, versions: Mapping[str, int | None]) -> DeviceReport:
-        status, run = device.status, self._active_run
-        if status is None:
-            return DeviceReport(device.name, "", False, "has never connected", None, {}, {}, 0)
-        if not device.online:
-            activity = "is out of reach"
-        elif status.refusal:
-            activity = status.refusal.explanation
-        else:
-            activity = run.activity(device) if run else "is idle"
-        return DeviceReport(
-            device.name,
-            device.gateway,
-            device.online,
-            activity,
-            status.budget,
-            status.spent,
-            device.models_in_use(versions),
-            sum(device.bytes_by_gateway.values()),
-            status.problems,
-            secure_sum=status.secure_sum is not None,
-            share=device.share,
-        )

@@ -315,22 +315,6 @@ class Run:
             rounds, self.tempo.seconds_for(rounds), affordable_rounds(devices, plan, cost)
         )
 
-    def activity(self, device: Device) -> str:
-        """What a device that is in reach is doing, or why it waits."""
-        if not device.has_answered_call(self.id):
-            return "is loading its records"
-        if device.name in self.round.answered:
-            return f"has answered round {self.round.number}"
-        if device.name in self.round.awaited:
-            return f"is working on round {self.round.number}"
-        if not self.round.selection.has_turn(device):
-            return "has had all its turns in this run"
-        if device.rests_until_round > self.round.number:
-            return f"missed a deadline, and rests until round {device.rests_until_round}"
-        if self.round.awaited and self.settings.sample:
-            return "is not in this round's sample"
-        return "is ready, and waits for a quorum"
-
 
 def _outcome(model: ModelInfo | None) -> str:
     if model is None:
