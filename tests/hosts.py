@@ -6,10 +6,13 @@ import os
 import re
 import shutil
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
 from pathlib import Path
+
+import psutil
 
 MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin:/usr/local/sbin")
 
@@ -30,6 +33,13 @@ def wait_until(condition, seconds=30, pause=0.02):
 def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def has_ended(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def peak_memory(pid):
@@ -78,3 +88,9 @@ class Services(contextlib.ExitStack):
 
     def log(self, name):
         return (self.root / f"{name}.log").read_text()
+
+
+def execute(path, sql):
+    """Runs one statement on a member's SQLite file, and gives its first row."""
+    with contextlib.closing(sqlite3.connect(path, timeout=30)) as database, database:
+        return database.execute(sql).fetchone()

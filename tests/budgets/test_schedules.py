@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from covey.proposal import propose
 from covey_models.errors import CoveyError
 from covey_models.learning.survey import Survey
 from covey_models.privacy.accountant import Budget
 from covey_models.tasks.encoder import Encoder
-from tests.fleet.memory import Fleet
+from tests.fleet.memory import Fleet, propose_run
 from tests.samples import TASK, plan, records
 
 HOUR = 3600
@@ -35,9 +34,7 @@ class Calendared(Fleet):
         self.run_for(11)
 
     def propose(self, **choices):
-        defaults = dict.fromkeys(["epsilon", "rounds", "min_devices", "validation", "sample"])
-        defaults |= {"mechanism": "gaussian", "algorithm": "gradient"}
-        return propose(TASK, self.operator.status(), **defaults | choices).order
+        return propose_run(self.operator.status(), **choices).order
 
     @property
     def schedules(self):
@@ -180,6 +177,7 @@ def test_records_of_one_class_cost_only_the_first_round_and_change_no_model():
         ({"sensitivity": ["gateway"]}, "GATEWAY=N"),
         ({"sensitivity": ["gateway=nan"]}, "GATEWAY=N"),
         ({"sensitivity": ["gateway=0.5"]}, "GATEWAY=N"),
+        ({"sensitivity": ["gateway=5.1"]}, "GATEWAY=N"),
         ({"density": 0.0}, "density"),
         ({"density": 0.5, "algorithm": "fedavg"}, "gradient algorithm"),
         ({"adaptive": True, "patient": True}, "--patient"),

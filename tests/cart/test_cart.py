@@ -1,17 +1,15 @@
 """A running cart, through its scanner, its API and a browser."""
 
+import contextlib
 import os
 import pty
 import re
+import socket
+from urllib.parse import urlsplit
 
-import pytest
 from playwright.sync_api import expect
 
-from covey_device.cart.pairing import CODE_SECONDS, MOST_GUESSES, Pairing
-from covey_device.cart.trolley import Trolley
-from covey_device.settings import load_settings
-from covey_models.baskets.catalogue import Product
-from covey_models.errors import CoveyError
+from covey_protocol.web import MAX_CONNECTIONS
 from tests.cart.shop import (
     CODES,
     PAIRING,
@@ -75,50 +73,40 @@ def test_the_api_refuses_other_sites_and_bad_input(tmp_path):
     assert stored(tmp_path) == 0
 
 
-def test_idleness_clears_the_basket_and_the_pairing_and_stores_nothing(tmp_path):
-    trolley = Trolley(idle_seconds=60)
-    trolley.catalogue = {"1": Product("1", "Tea")}
-    trolley.touch(0)
-    trolley.scan("1")
-    trolley.pairing.offer(0)
-    token = trolley.pairing.redeem(trolley.pairing.code, 1)
-    trolley.tick(59)
-    assert trolley.view(0).basket and trolley.pairing.admits(token)
-    trolley.share = False
-    trolley.tick(60)
-    assert not trolley.share
-    assert not trolley.view(0).basket and not trolley.pairing.admits(token)
+def test_a_crowd_of_connections_from_phones_is_turned_away_and_spares_the_screen(tmp_path):
+    with running_cart(tmp_path, pairing=PAIRING) as cart, contextlib.ExitStack() as crowd:
+        address = call(f"{cart.url}api/pairing", {})["pairing"]["url"]
+
+        def status_beside(more):
+            for _ in range(more):
+                crowd.enter_context(socket.create_connection(("127.0.0.1", urlsplit(address).port)))
+            return call(f"{address}api/basket")
+
+        assert status_beside(MAX_CONNECTIONS - 10) == 401
+        assert status_beside(10) == 503
+        assert names(call(f"{cart.url}api/scan", {"code": FETA})["basket"]) == ["Feta"]
+        crowd.close()
+        wait_until(lambda: status_beside(0) == 401)
+
+
+def test_a_wait_for_a_change_ends_by_itself(tmp_path, monkeypatch):
+    monkeypatch.setattr("covey_device.cart.site._POLL_SECONDS", 0.01)
+    with running_cart(tmp_path) as cart:
+        state = call(f"{cart.url}api/scan", {"code": FETA})
+        assert call(f"{cart.url}api/basket?after={state['revision']}")["basket"] == state["basket"]
+
+
+def test_an_abandoned_basket_is_cleared_and_not_stored(tmp_path):
     with running_cart(tmp_path, idle_minutes=0.001) as cart:
         assert call(f"{cart.url}api/scan", {"code": FETA})["basket"]
         wait_until(lambda: not call(f"{cart.url}api/basket")["basket"])
     assert stored(tmp_path) == 0
 
 
-@pytest.mark.parametrize(("guesses", "delay"), [(MOST_GUESSES, 0), (0, CODE_SECONDS)])
-def test_a_code_works_once_and_neither_late_nor_after_guessing(guesses, delay):
-    pairing = Pairing()
-    assert not pairing.redeem("", 0) and not pairing.admits("")
-    pairing.offer(0)
-    code = pairing.code
-    assert pairing.admits(pairing.redeem(code, 0)) and not pairing.redeem(code, 0)
-    pairing.offer(0)
-    code = pairing.code
-    assert not any(pairing.redeem("wröng", 0) for _ in range(guesses))
-    assert not pairing.redeem(code, delay)
-
-
-def test_a_cart_may_not_capture_packets(tmp_path):
-    text = 'format = 1\n[privacy]\n[cart]\n[network]\ninterface = "wlan0"\n'
-    (tmp_path / "device.toml").write_text(text)
-    with pytest.raises(CoveyError, match="captures no packets"):
-        load_settings(tmp_path)
-
-
 def test_a_trip_in_the_browser_with_a_phone(tmp_path):
     markup = "<img src=x onerror=alert(1)> & Feta"
     products = (TASK.baskets.items | {FETA: markup}).items()
     with running_cart(tmp_path, products=products, pairing=PAIRING) as cart, chromium() as browser:
-        expect.set_options(timeout=30_000)
         screen, phone, fetched = browser.new_page(), browser.new_page(), []
         screen.on("request", lambda request: fetched.append(request.url))
         screen.goto(cart.url)

@@ -1,7 +1,8 @@
-"""A trip's limits, its search and its scanner's codes, with no listener."""
+"""A trip's limits, its search, its pairing and its scanner's codes, with no listener."""
 
 import pytest
 
+from covey_device.cart.pairing import CODE_SECONDS, MOST_GUESSES, Pairing
 from covey_device.cart.scanner import Barcodes
 from covey_device.cart.trolley import MAX_LINES, MAX_QUANTITY, Trolley
 from covey_models.baskets.catalogue import Product
@@ -29,5 +30,36 @@ def test_a_name_is_found_however_unicode_spells_it(name):
     assert [item.name for item in stocked(["Bread", name]).find(name)] == [name]
 
 
+def test_a_search_gives_eight_matches():
+    assert len(stocked(["Tea"] * 9).find("tea")) == 8
+
+
 def test_a_burst_of_codes_is_cut_short():
     assert Barcodes().feed(b"".join(b"%d\r" % n for n in range(99))) == list(map(str, range(32)))
+
+
+def test_idleness_clears_the_basket_and_the_pairing_but_not_an_opt_out():
+    trolley = stocked(["Bread", "Tea"])
+    trolley.touch(0)
+    trolley.scan("1")
+    trolley.pairing.offer(0)
+    token = trolley.pairing.redeem(trolley.pairing.code, 1)
+    trolley.tick(59)
+    assert trolley.view(0).basket and trolley.pairing.admits(token)
+    trolley.share = False
+    trolley.tick(60)
+    assert not trolley.share
+    assert not trolley.view(0).basket and not trolley.pairing.admits(token)
+
+
+@pytest.mark.parametrize(("guesses", "delay"), [(MOST_GUESSES, 0), (0, CODE_SECONDS)])
+def test_a_code_works_once_and_neither_late_nor_after_guessing(guesses, delay):
+    pairing = Pairing()
+    assert not pairing.redeem("", 0) and not pairing.admits("")
+    pairing.offer(0)
+    code = pairing.code
+    assert pairing.admits(pairing.redeem(code, 0)) and not pairing.redeem(code, 0)
+    pairing.offer(0)
+    code = pairing.code
+    assert not any(pairing.redeem("wröng", 0) for _ in range(guesses))
+    assert not pairing.redeem(code, delay)

@@ -5,14 +5,9 @@ import json
 import shutil
 
 import pytest
-from msgspec.structs import replace
 
-from covey.proposal import propose
-from covey_models.errors import CoveyError
-from covey_models.privacy.accountant import Budget, Spend
-from covey_protocol.reports import DeviceReport, FleetStatus
 from tests.hosts import Services, free_port, wait_until
-from tests.samples import TASK, covey
+from tests.samples import covey
 
 
 def test_from_an_empty_folder_to_a_rollback(disk, flows, flows_task):
@@ -79,48 +74,3 @@ def test_from_an_empty_folder_to_a_rollback(disk, flows, flows_task):
         start("--yes")
         assert "waits for a quorum" in run("train", "status").stdout
         assert "is stopped" in run("train", "stop").stdout
-
-
-def proposal(*devices, task=TASK, **choices):
-    reports = [
-        DeviceReport(
-            f"d{n}", "", True, "", budget, {} if spent is None else {TASK.schema: spent}, {}, 0
-        )
-        for n, (budget, spent) in enumerate(devices)
-    ]
-    defaults = dict.fromkeys(["epsilon", "rounds", "min_devices", "validation", "sample"])
-    defaults |= {"mechanism": "gaussian", "algorithm": "gradient", "deadline": 30.0, "fresh": False}
-    return propose(task, FleetStatus(None, reports, 0, {}), **defaults | choices)
-
-
-def test_the_default_is_half_of_what_a_typical_device_has_left():
-    cap = Budget().cap
-    devices = [(Budget(), Spend(cap // 2, None))] * 3 + [
-        (Budget(), Spend(cap, None)),
-        (Budget(), None),
-    ]
-    order = proposal(*devices).order
-    assert order.plan.total_cost == pytest.approx(cap / 4)
-    assert order.settings.min_devices == 2
-
-
-def test_fedavg_is_warned_of_before_it_starts():
-    assert "large fleet or a large ε" in proposal((None, None), algorithm="fedavg").explanation[-1]
-
-
-@pytest.mark.parametrize(
-    ("device", "choices", "cause"),
-    [
-        ((Budget(), Spend(Budget().cap, None)), {}, "spent their budgets"),
-        ((Budget(), None), {}, "covey device import"),
-        ((Budget(1, 0), Spend()), {}, "pure-laplace"),
-        ((Budget(), Spend()), {"task": replace(TASK, source="flight")}, "no column 'size'"),
-        ((Budget(), Spend()), {"min_devices": 2}, "a round needs 2"),
-        ((Budget(), Spend()), {"epsilon": float("nan")}, "epsilon"),
-        ((Budget(), Spend()), {"deadline": -1.0}, "deadline"),
-        ((Budget(), Spend()), {"epsilon": 0.01, "rounds": 9999}, "too small"),
-    ],
-)
-def test_a_run_that_cannot_work_is_refused_with_its_cause(device, choices, cause):
-    with pytest.raises(CoveyError, match=cause):
-        proposal(device, **choices)

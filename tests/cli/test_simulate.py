@@ -4,7 +4,6 @@ import csv
 import io
 import json
 
-import click
 import numpy as np
 import pytest
 from msgspec.structs import replace
@@ -13,7 +12,6 @@ import covey as api
 from covey.demo.recorded import recordings
 from covey.detection import Detections
 from covey.experiment import deal
-from covey.main import covey as root_command
 from covey.results import export_model
 from covey_models.tasks.loading import load_task
 from covey_models.tasks.schema import FedAvg, Network, Training
@@ -94,6 +92,7 @@ def test_each_recipe_learns_within_its_budget(flows, flows_task, changes, option
         ({"delta": 0}, "Gaussian noise cannot"),
         ({"devices": 0}, "devices"),
         ({"devices": 9000}, "too few"),
+        ({"devices": 10_001}, "between 1 and 10,000"),
         ({"rounds": 0}, "rounds"),
         ({"mechanism": "none"}, "mechanism"),
         ({"split": "dirichlet"}, "is no split"),
@@ -133,29 +132,6 @@ def test_class_names_stay_text_in_a_spreadsheet():
     output = io.BytesIO()
     Detections(["=1+1", "a,b", "-1"], np.arange(3), np.array([1, 0.5, 0.33333])).write_csv(output)
     assert output.getvalue() == b'prediction,score\n\'=1+1,1.0000\n"a,b",0.5000\n-1,0.3333\n'
-
-
-def test_every_command_has_help_with_an_example():
-    def check(command):
-        assert "Example:" in command.help, command.name
-        for name in command.list_commands(None) if isinstance(command, click.Group) else ():
-            check(command.get_command(None, name))
-
-    assert "train" in root_command.list_commands(None)
-    check(root_command)
-
-
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        ["detect", "--model", "absent", "x.csv"],
-        ["simulate"],
-        ["demo", "--task", "edge-iiot"],
-        ["nonsense"],
-    ],
-)
-def test_an_error_is_one_line(arguments):
-    assert len(covey(*arguments, fails=True).stderr.splitlines()) == 1
 
 
 def test_an_anomaly_task_from_a_sample_to_a_threshold_of_ones_own(flows, tmp_path):

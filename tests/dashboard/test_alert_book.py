@@ -3,6 +3,7 @@
 import csv
 import io
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -133,6 +134,17 @@ def test_a_storm_is_one_page_led_by_the_gravest(history, book, receiver):
     assert (body["count"], len(body["alerts"])) == (200, MOST_ALERTS)
     assert (body["alerts"][0]["severity"], body["alerts"][0]["details"]) == ("critical", None)
     assert not set(body["text"]) & set("<>!@[]()") and "199 more" in body["text"]
+
+
+def test_a_page_counts_only_so_far_and_is_followed_by_ten_quiet_seconds(
+    history, book, receiver, monkeypatch
+):
+    monkeypatch.setattr(alert_book, "MOST_COUNTED", 5)
+    webhook, pauses = Webhook(WebhookSettings(receiver.url), "f", history, book, None), []
+    book.add([heard("a", number) for number in range(9)], NOW)
+    webhook.run(SimpleNamespace(wait=lambda pause: pauses.append(pause) or len(pauses) > 1))
+    [(*_, body)] = receiver.pages
+    assert (body["count"], pauses) == (6, [0, 10])
 
 
 @pytest.mark.parametrize("status", [302, 500])

@@ -32,7 +32,6 @@ from tests.hosts import Services, free_port, wait_until
 from tests.samples import TASK, covey, plan, records
 
 DEVICES = ["scout", "mortal", "stolen"]
-expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")

@@ -110,6 +110,17 @@ def test_off_the_hub_presences_alone_show_who_is_there(store):
     ]
 
 
+def test_off_the_hub_it_dials_the_hub_at_most_every_five_minutes():
+    store = WatchedStore(1)
+    store.observer.endpoint.broker, tries = "west", []
+    for _ in range(36):
+        store.run_for(10)
+        tries += [store.bus.now] * store.observer.wants_hub
+        store.observer.wants_hub = False
+    first, second = tries
+    assert 290 <= second - first <= 330
+
+
 def test_a_peers_troubles_and_its_arming_show(store):
     def fail(now):
         raise OSError("full")

@@ -85,7 +85,8 @@ MUTE = '{"seconds": 60}'
         ("/api/mute", {**JSON, "Origin": "null"}, MUTE, 403),
         ("/api/mute", {"Content-Type": "text/plain"}, MUTE, 415),
         ("/api/mute", JSON, MUTE, 200),
-        ("/api/mute", JSON, '{"seconds": 1e9}', 400),
+        ("/api/mute", JSON, '{"seconds": 604800}', 200),
+        ("/api/mute", JSON, '{"seconds": 604801}', 400),
         ("/api/mute", JSON, b'{"seconds": 5, "device": "\xff"}', 400),
         ("/api/mute", JSON, "[" * 8000, 400),
         ("/api/mute", JSON, " " * 9000, 413),
@@ -132,7 +133,7 @@ def test_another_address_needs_a_login_and_gets_tls(services):
     assert "Traceback" not in services.log("dashboard")
 
 
-def test_a_roster_signed_meanwhile_is_not_overwritten_nor_history_backed_up(services):
+def test_a_roster_signed_meanwhile_is_not_overwritten(services):
     fleet = services.root / "fleet"
     keeper, authority = _Keeper(Membership.load(fleet, "operator")), Authority(fleet)
     with authority.amend() as roster:
@@ -142,7 +143,12 @@ def test_a_roster_signed_meanwhile_is_not_overwritten_nor_history_backed_up(serv
         roster.revoke("laptop")
     keeper.keep_roster(heard)
     assert "laptop" not in Authority(fleet).roster.members
+
+
+def test_a_fleets_backup_leaves_out_the_dashboards_folder(services):
+    fleet = services.root / "fleet"
     https_context(fleet, DashboardSettings(), ["localhost"])
+    assert any((fleet / "dashboard").iterdir())
     vault.back_up(fleet, services.root / "backup", lambda: PASSWORD)
     vault.restore(services.root / "backup", services.root / "restored", lambda: PASSWORD)
     assert not (services.root / "restored/dashboard").exists()

@@ -1,8 +1,5 @@
 """A device that flips its signs, seen from the page."""
 
-import tempfile
-from pathlib import Path
-
 from playwright.sync_api import expect
 
 from covey.demo.fleet import create_fleet
@@ -17,15 +14,10 @@ from tests.hosts import Services, free_port, wait_until
 from tests.samples import TASK, plan
 
 NAMES = [f"drone-{number}" for number in range(4)]
-expect.set_options(timeout=30_000)
 
 
-def test_a_suspect_shows_in_every_view_until_a_later_run_clears_it():
-    with (
-        tempfile.TemporaryDirectory(dir="/var/tmp") as folder,
-        Services(Path(folder), free_port()) as services,
-        chromium() as browser,
-    ):
+def test_a_suspect_shows_in_every_view_until_a_later_run_clears_it(disk):
+    with Services(disk, free_port()) as services, chromium() as browser:
         create_fleet(services.root, services.port, TASK, {}, Budget(), {})
         crowd, run = Crowd(services.root, services.port, NAMES, rows=3000), plan(3, 0.4)
         services.start("broker")

@@ -54,9 +54,9 @@ class Watching:
     def events(self, name):
         return [event.text for event in reversed(self.history.events("subject", name, 99))]
 
-    def alert(self, name, *numbers, queue=QUEUE, **facts):
+    def alert(self, name, *numbers, **facts):
         alerts = [make_alert(number, **({"time": self.date()} | facts)) for number in numbers]
-        packet = self.bus.nodes[name].endpoint.announce(Alerts(queue, alerts))
+        packet = self.bus.nodes[name].endpoint.announce(Alerts(QUEUE, alerts))
         self.bus.publish([packet])
         self.run_for(0.4)
         return packet

@@ -1,8 +1,5 @@
 """The ledger of a device that senses for years stays small, and gives no budget back."""
 
-import contextlib
-import sqlite3
-
 import msgspec
 import pytest
 
@@ -13,9 +10,10 @@ from covey_device.storage.store import Store
 from covey_models.learning.queries import Covariance, Moments
 from covey_models.privacy.accountant import Budget
 from covey_protocol.messages import Ask
+from tests.hosts import execute
 from tests.samples import TASK, plan, records, stream
 from tests.watch.sensing import ODD
-from tests.watch.test_sensed import HOUR, add, label, train
+from tests.watch.stored import HOUR, add, label, train
 
 BRIEFLY = RecordSettings(segment_hours=1, retention_days=0.1)
 
@@ -23,11 +21,6 @@ BRIEFLY = RecordSettings(segment_hours=1, retention_days=0.1)
 def sense(store, hours):
     for hour in hours:
         add(store, hour * HOUR, seconds=HOUR, keep=BRIEFLY)
-
-
-def ask(folder, sql):
-    with contextlib.closing(sqlite3.connect(folder / "records.db")) as database:
-        return database.execute(sql).fetchone()
 
 
 def test_expired_segments_leave_the_ledger_and_nothing_else_does(tmp_path):
@@ -44,7 +37,7 @@ def test_expired_segments_leave_the_ledger_and_nothing_else_does(tmp_path):
     sizes = []
     for start in (5, 105, 205):
         sense(store, range(start, start + 100))
-        sizes += ask(tmp_path, "SELECT length(content) FROM ledger")
+        sizes += execute(tmp_path / "records.db", "SELECT length(content) FROM ledger")
     assert sizes[2] <= sizes[0] + 8
     assert len(store.ledger.read().segments) == 306
 
@@ -79,12 +72,12 @@ def test_the_segments_of_the_latest_run_stay():
 
 def test_a_ledger_of_format_1_keeps_its_format_until_a_segment_is_forgotten(tmp_path):
     Store.create(tmp_path).close()
-    ask(tmp_path, "PRAGMA user_version = 1")
+    execute(tmp_path / "records.db", "PRAGMA user_version = 1")
     store = Store.open(tmp_path)
     store._database.execute("PRAGMA synchronous = OFF")
     sense(store, range(60))
-    [content] = ask(tmp_path, "SELECT content FROM ledger")
+    [content] = execute(tmp_path / "records.db", "SELECT content FROM ledger")
     assert msgspec.msgpack.decode(content, type=Entries) == store.ledger.read()
-    assert ask(tmp_path, "PRAGMA user_version") == (1,)
+    assert execute(tmp_path / "records.db", "PRAGMA user_version") == (1,)
     sense(store, range(60, 80))
-    assert ask(tmp_path, "PRAGMA user_version") == (2,)
+    assert execute(tmp_path / "records.db", "PRAGMA user_version") == (2,)

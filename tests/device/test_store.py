@@ -15,7 +15,6 @@ from covey_device.storage.imported import Imported, ImportedRecords
 from covey_device.storage.ledger import LedgerError
 from covey_device.storage.store import Store
 from covey_device.storage.volatility import Mount, is_volatile
-from covey_gateway.store import Store as GatewayStore
 from covey_models.errors import CoveyError
 from covey_models.learning.packing import pack_floats, quantise
 from covey_models.learning.queries import Gradient, Moments
@@ -25,7 +24,9 @@ from covey_models.privacy.randomness import RandomStream
 from covey_models.records import Records
 from covey_models.tables.reader import read_for_import
 from covey_protocol.messages import Ask, Refusal
+from tests.hosts import execute
 from tests.samples import TASK, plan, records
+from tests.watch.stored import spends
 
 OTHER_TASK = replace(TASK, columns=TASK.columns[:2], crosses=())
 POOL = records(100)
@@ -45,10 +46,6 @@ def join(store, run="a", share=0.5, budget=None, **options):
 
 def ask(cost, round=0, run="a", query=None):
     return Ask(run * 16, round, cost, query or Moments(), b"")
-
-
-def spends(store):
-    return [segment.spent.rho for segment in store.ledger.read().segments]
 
 
 def refusal(action):
@@ -139,6 +136,13 @@ def test_a_file_saved_again_is_known_and_repeated_rows_are_kept(tmp_path):
     assert bring("day," + header, ["3,1,1,tcp,normal"], never_used=True) == Imported(1, 0, 0)
 
 
+def test_a_device_holds_only_so_many_sets_of_columns(store, monkeypatch):
+    monkeypatch.setattr("covey_device.storage.imported.MAX_TASKS", 1)
+    with pytest.raises(CoveyError, match="at most 1 sets of columns"):
+        add(store, range(20), OTHER_TASK)
+    assert add(store, range(20, 30)).new == 10
+
+
 def test_an_import_that_fails_midway_stores_nothing(store, monkeypatch):
     insert = ImportedRecords._insert
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
@@ -169,11 +173,6 @@ def test_no_history_takes_a_record_past_its_cap(steps):
             cost = int(cost * participation.share)
             paid += cost * (rates[:, None] == participation._examples.linear[1]).sum(axis=1)
     assert paid.max() <= min(Budget().cap, max(spends(store), default=0))
-
-
-def execute(path, sql):
-    with contextlib.closing(sqlite3.connect(path)) as database, database:
-        database.execute(sql)
 
 
 DAMAGE = {
@@ -246,18 +245,3 @@ RAM_LAYER = Mount("tmpfs", "/media/root-rw", "tmpfs", "rw")
 )
 def test_storage_that_a_reboot_wipes_is_recognised(mounts, volatile):
     assert is_volatile(Path("/srv/covey"), mounts) is volatile
-
-
-def test_some_other_database_is_refused_and_left_as_it_was(tmp_path):
-    execute(path := tmp_path / "gateway.db", "CREATE TABLE other (id)")
-    before = path.read_bytes()
-    with pytest.raises(CoveyError, match=r"some other database.*move it away"):
-        GatewayStore(tmp_path)
-    assert path.read_bytes() == before
-
-
-def test_a_gateway_that_cannot_reach_its_file_is_not_told_to_move_it_away(tmp_path):
-    GatewayStore(tmp_path).close()
-    (tmp_path / "gateway.db-wal").mkdir()
-    with pytest.raises(CoveyError, match="has room and can be written"):
-        GatewayStore(tmp_path)

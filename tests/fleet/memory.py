@@ -6,6 +6,7 @@ from collections import defaultdict
 from covey.experiment import row_numbers
 from covey.loopback import LoopbackFleet, MemoryModels
 from covey.planning import make_order
+from covey.proposal import propose
 from covey_device.storage.store import Store as DeviceStore
 from covey_gateway.store import Store as GatewayStore
 from covey_models.privacy.accountant import Budget
@@ -148,3 +149,10 @@ class Fleet(LoopbackFleet):
     def upper_epochs(self):
         gateways = [self.bus.nodes[name] for name in self.roster.gateways if name in self.bus.nodes]
         return {gateway.uplink.statement.epoch for gateway in gateways}
+
+
+def propose_run(status, task=samples.TASK, **choices):
+    """As `covey train start` does, with its defaults."""
+    usual = dict.fromkeys(["epsilon", "rounds", "min_devices", "validation", "sample"])
+    usual |= {"mechanism": "gaussian", "algorithm": "gradient"}
+    return propose(task, status, **usual | choices)

@@ -33,13 +33,14 @@ def test_each_region_passes_up_one_sum_and_the_model_is_as_good(monkeypatch):
         fleet.start(plan(5), min_devices=8)
         fleet.finish()
         assert fleet.models_in_use() == {1}
-        models.append(fleet.operator.model(1).evaluate)
+        models.append(fleet.operator.model(1))
     regional = [
         (gateway, total.round, sorted(total.devices)) for gateway, total in sums if gateway == "g1"
     ]
     assert regional == [("g1", round, ["d1", "d5"]) for round in range(6)]
     examples = Encoder(fleet.plan.task).encode(records(2000, 77))
-    assert models[0](examples).accuracy == pytest.approx(models[1](examples).accuracy, abs=0.05)
+    alone, in_regions = (model.evaluate(examples).accuracy for model in models)
+    assert in_regions == pytest.approx(alone, abs=0.05)
 
 
 def test_the_finished_model_goes_out_once_from_the_root(fleet, monkeypatch):

@@ -1,6 +1,8 @@
 """Covey's own MAVLink reader, against pymavlink."""
 
 import random
+import subprocess
+import sys
 from collections import Counter
 
 import pytest
@@ -83,6 +85,13 @@ def test_a_damaged_or_cut_frame_is_dropped_and_the_next_is_read(sent, data):
         del frame[place:]
     before, after = b"".join(sent[:index]), b"".join(sent[index + 1 :])
     assert known(read(before + frame + after)[0]) == known(read(before + after)[0])
+
+
+def test_a_board_never_imports_pymavlink():
+    """Its dialect takes over 100 MB until it has been compiled."""
+    modules = "sys, covey_device.service, covey_device.sources.flight.live"
+    check = f"import {modules}; sys.exit('pymavlink' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check]).returncode == 0
 
 
 def test_a_megabyte_of_noise_holds_no_frame():

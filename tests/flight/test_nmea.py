@@ -94,6 +94,12 @@ def test_a_position_that_was_not_measured_is_no_fix(mode, fix):
         assert hear(sentence(body))["gps_fix"].tolist() == [fix]
 
 
+@pytest.mark.parametrize(("length", "records"), [(201, 1), (202, 0)])
+def test_a_sentence_has_at_most_201_characters(length, records):
+    body = "GPGGA,120000,3310.0,S,07040.0,W,1,09,1.1,400,M,,,,"
+    assert len(hear(sentence(body.ljust(length, "0")))) == records
+
+
 def test_a_wrong_checksum_is_counted_and_ignored():
     monitor = NmeaMonitor()
     monitor.feed(drive(5) + epoch(5).replace(b",S,", b",N,") + epoch(6), last=True)

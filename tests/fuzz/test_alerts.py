@@ -87,7 +87,8 @@ def read_evidence(content):
 def test_what_a_board_sealed(value, read, own):
     sample = sealed(zlib.compress(msgspec.msgpack.encode(value)))
     assert "10.0.0.66" in read(sample)
-    assert fuzz(read, [sample], damage=lambda _, rng: damage_sealed(value, rng), own=own)
+    outcomes = fuzz(read, [sample], damage=lambda _, rng: damage_sealed(value, rng), own=own)
+    assert outcomes["parsed"] and bool(outcomes["refused"]) == bool(own)
 
 
 @pytest.mark.parametrize(("size", "opens"), [(16_000, True), (17_000, False), (4_000_000, False)])

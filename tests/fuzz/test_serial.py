@@ -92,7 +92,7 @@ def test_mavlink(damage):
         monitor.problem()
         check(monitor.readings.take())
 
-    assert fuzz(listen, list(map(stream, FLIGHTS)), cases=30, damage=damage, own=())
+    fuzz(listen, list(map(stream, FLIGHTS)), cases=30, damage=damage, own=())
 
 
 @pytest.mark.parametrize("damage", [damage_bytes, damage_sentences])
@@ -104,7 +104,7 @@ def test_nmea(damage):
         monitor.feed(b"", last=True)
         check(monitor.readings.take())
 
-    assert fuzz(listen, [NMEA], cases=60, damage=damage, own=())
+    fuzz(listen, [NMEA], cases=60, damage=damage, own=())
 
 
 def test_flight_logs(tmp_path):
@@ -127,7 +127,7 @@ def test_sensor_lines():
                 record = parser.parse(line, maybe_partial=len(data) % 4 == 0)
                 assert record is None or len(record) == len(TASK.columns)
 
-    assert fuzz(listen, [*LINES, b"".join(LINES)], cases=300, own=())
+    fuzz(listen, [*LINES, b"".join(LINES)], cases=300, own=())
 
 
 def test_barcodes():
@@ -137,4 +137,4 @@ def test_barcodes():
             for code in barcodes.feed(piece):
                 assert code[0] > " " < code[-1] and np.isfinite(code_number(code))
 
-    assert fuzz(scan, [b"\x02]E04006381333931\x03", b"0012345\r\nABC-1\r\n"], own=())
+    fuzz(scan, [b"\x02]E04006381333931\x03", b"0012345\r\nABC-1\r\n"], own=())

@@ -4,10 +4,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-import psutil
 import pytest
 
-from tests.hosts import wait_until
+from tests.hosts import has_ended, wait_until
 from tests.lab.hosts import Lab, LabError, program
 
 ECHO = """
@@ -51,13 +50,6 @@ def lab():
 def round_trips(host, address, count=1, patience=5):
     output = host.run(sys.executable, "-c", ASK, address, count, patience).stdout
     return [float(line) for line in output.split()]
-
-
-def has_ended(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def test_hosts_reach_each_other_and_have_no_route_out(lab):
@@ -109,7 +101,7 @@ def test_the_machine_is_untouched_and_nothing_outlives_the_lab():
         orphan = int(drone.run("sh", "-c", "sleep 60 >/dev/null 2>&1 & echo $!").stdout)
         assert links() == before
         assert not has_ended(orphan)
-    wait_until(lambda: all(map(has_ended, (lab.switch.pid, drone.pid, orphan))), seconds=5)
+    wait_until(lambda: all(map(has_ended, (lab.switch.pid, drone.pid, orphan))))
 
 
 def test_nothing_outlives_a_killed_test():
@@ -120,4 +112,4 @@ def test_nothing_outlives_a_killed_test():
         made = [int(pid) for pid in test.stdout.readline().split()]
         assert [has_ended(pid) for pid in made] == [False] * 3
         os.killpg(test.pid, signal.SIGKILL)
-    wait_until(lambda: all(map(has_ended, made)), seconds=5)
+    wait_until(lambda: all(map(has_ended, made)))

@@ -77,6 +77,7 @@ PAST = [
     ("limit of 8,388,608 bytes", load_model, lambda: bytes(2**23 + 1)),
     ("2,000,000 bytes", table, lambda: "é".encode() * 1_000_001),
     ("4,096 columns", table, lambda: gzip.compress(b"a," * 900_000 + b"\n") * 200),
+    ("no column 'a'", table, lambda: b"x,y\n" * 100 + b"a,b\n1,2\n"),
     ("is empty", table, lambda: gzip.compress(b"\n" * 10**6) * 1000),
     (
         "unpacks to over 99 bytes",

@@ -137,6 +137,13 @@ def test_a_draft_keeps_what_informs_and_says_what_it_left_out(tmp_path):
     assert all(reason in note for reason, note in zip(reasons, draft.notes, strict=True))
 
 
+def test_a_draft_keeps_the_64_commonest_values_of_a_column(tmp_path):
+    rows = [f"word{n},{copy % 2}" for n in range(70) for copy in range(8 if n < 64 else 4)]
+    (tmp_path / "words.csv").write_text("\n".join(["word,label", *rows]))
+    [column] = draft_task(tmp_path / "words.csv", "label").task.columns
+    assert set(column.values) == {f"word{n}" for n in range(64)}
+
+
 @given(st.lists(st.floats(), min_size=2, max_size=40))
 def test_any_numbers_give_a_valid_draft(tmp_path_factory, values):
     path = tmp_path_factory.getbasetemp() / "numbers.tsv"

@@ -5,8 +5,11 @@ import sys
 from pathlib import Path
 
 import msgspec
+import numpy as np
 import pytest
 
+from covey_device.sources.network.dialled import Dialled
+from covey_device.sources.network.files import read_packets
 from covey_device.sources.network.ring import SLOTS
 from covey_device.sources.network.settings import NetworkSettings
 from tests.hosts import wait_until
@@ -64,7 +67,7 @@ def send(host, address, port, count=1, size=10):
     host.run(sys.executable, "-Sc", SEND, address, port, count, size)
 
 
-def test_live_capture_and_tcpdump_give_the_same_features(lab, read):
+def test_live_capture_and_a_recording_of_it_give_the_same_features(lab, read):
     drone, ground = lab.host("drone"), lab.host("ground")
     recorder = drone.spawn(
         *("dumpcap", "-q", "-i", drone.interface, "-p", "-w", "-"),
@@ -110,6 +113,15 @@ def test_only_connections_dialled_from_here_are_left_out(lab):
         (broker.address, 8883, drone.address, 23),
     }
     assert all(look["packets_received"] for look in flows.values())
+
+
+def test_of_33_connections_to_a_broker_the_oldest_is_judged_like_other_traffic(read):
+    ends = [(wire.CLIENT, 40_000 + n, wire.SERVER, 8883) for n in range(33)]
+    sent = [wire.tcp(*each, flags) for flags in (wire.SYN, wire.ACK) for each in ends]
+    read.path.write_bytes(wire.capture(enumerate(sent)))
+    [packets], dialled = read_packets(read.path, print), Dialled(lambda: [(wire.SERVER, 8883)])
+    left_out = dialled.marks(packets, sent_here=np.ones(packets.size, bool))
+    assert left_out.tolist() == [True] * 33 + [False] + [True] * 32
 
 
 def test_what_the_kernel_drops_is_counted(lab):

@@ -1,6 +1,4 @@
 import operator
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -13,6 +11,7 @@ from covey_models.model_file import starter_model
 from covey_models.tasks.loading import load_task
 from tests.network import wire
 from tests.network.situations import ATTACKS, ORDINARY
+from tests.samples import covey
 
 
 @pytest.fixture(scope="module")
@@ -56,11 +55,8 @@ def test_training_records_hold_every_class_and_follow_from_the_seed(monkeypatch)
 
 
 def test_a_capture_and_its_table_of_flows_get_the_same_verdicts(tmp_path):
-    def covey(*arguments):
-        return subprocess.check_output([sys.executable, "-m", "covey", *arguments], text=True)
-
     capture, _ = recordings("test")[0]
-    (table := tmp_path / "flows.csv").write_text(covey("flows", capture))
-    verdicts = covey("detect", "--model", "network", capture)
-    assert verdicts == covey("detect", "--model", "network", table)
+    (table := tmp_path / "flows.csv").write_text(covey("flows", capture).stdout)
+    verdicts = covey("detect", "--model", "network", capture).stdout
+    assert verdicts == covey("detect", "--model", "network", table).stdout
     assert {row.split(",")[0] for row in verdicts.split()[1:]} == set(starter.TASK.classes)

@@ -1,7 +1,5 @@
 """The generated certificates and rules, on real Mosquitto and on the demo's broker."""
 
-import contextlib
-import queue
 import socket
 import ssl
 
@@ -9,8 +7,7 @@ import paho.mqtt.client as mqtt
 import pytest
 from cryptography import x509
 
-from covey.demo.fleet import Processes, create_fleet
-from covey_models.privacy.accountant import Budget
+from covey.demo.fleet import Processes
 from covey_protocol import link
 from covey_protocol.endpoint import Endpoint
 from covey_protocol.link import Event, Link
@@ -18,11 +15,7 @@ from covey_protocol.membership import Membership, tls_context
 from covey_protocol.packets import Packet
 from covey_protocol.topics import Reach, Topics
 from tests.hosts import Services, free_port, wait_until
-from tests.samples import TASK, records
-
-
-def make_fleet(root, port):
-    create_fleet(root, port, TASK, {"one": records(1), "two": records(1)}, Budget())
+from tests.protocol.brokers import accepted, client, make_fleet
 
 
 @pytest.fixture(params=["mosquitto", "amqtt"])
@@ -37,25 +30,6 @@ def port(request, tmp_path):
                 listener.close()
                 services.start("broker")
             yield port
-
-
-@contextlib.contextmanager
-def client(folder, port, *topics):
-    heard, connection = queue.Queue(), mqtt.Client(mqtt.CallbackAPIVersion.VERSION2)
-    connection.username_pw_set("gateway")  # Must count for nothing beside the certificate.
-    connection.tls_set_context(tls_context(folder))
-    connection.on_subscribe = lambda *_: heard.put("subscribed")
-    connection.on_message = lambda _client, _data, message: heard.put(message.payload)
-    connection.connect("127.0.0.1", port)
-    connection.loop_start()
-    try:
-        for topic in topics:
-            connection.subscribe(topic)
-            assert heard.get(timeout=20) == "subscribed"
-        yield connection, heard
-    finally:
-        connection.disconnect()
-        connection.loop_stop()
 
 
 def test_a_device_writes_only_as_itself_and_reads_only_its_own(port, tmp_path):
@@ -82,19 +56,10 @@ def test_retained_messages_go_only_to_those_who_ask(port, tmp_path):
             assert heard.get(timeout=20) == b"for all"
 
 
-def accepted(context, port):
-    try:
-        with context.wrap_socket(
-            socket.create_connection(("127.0.0.1", port), 20), server_hostname="127.0.0.1"
-        ) as stream:
-            stream.sendall(b"\x10\x0d\x00\x04MQTT\x04\x02\x00\x3c\x00\x01x")
-            return stream.recv(4) == b"\x20\x02\x00\x00"
-    except (ssl.SSLError, ConnectionError):
-        return False
-
-
 def test_only_tls_1_3_with_a_certificate_of_this_fleet_gets_in(port, tmp_path):
-    assert accepted(tls_context(tmp_path / "one"), port)
+    # As Python does by default from 3.13 on.
+    (strict := tls_context(tmp_path / "one")).verify_flags |= ssl.VERIFY_X509_STRICT
+    assert accepted(strict, port)
     old = tls_context(tmp_path / "one")
     old.minimum_version = old.maximum_version = ssl.TLSVersion.TLSv1_2
     make_fleet(tmp_path / "other", port)
@@ -113,6 +78,19 @@ def test_keys_are_private_and_certificates_hold_in_1970(tmp_path):
     ]
     assert {certificate.not_valid_before_utc.timestamp() for certificate in certificates} == {0}
     assert "listener 8883 127.0.0.1\n" in (tmp_path / "broker" / "mosquitto.conf").read_text()
+
+
+def test_a_broker_has_no_crl_that_expires_no_websockets_and_no_database(tmp_path):
+    make_fleet(tmp_path, 8883)
+    authority = x509.load_pem_x509_certificate((tmp_path / "broker/ca.crt").read_bytes())
+    crl = x509.load_pem_x509_crl((tmp_path / "broker/revoked.crl").read_bytes())
+    assert crl.last_update_utc.timestamp() == 0
+    assert crl.next_update_utc == authority.not_valid_after_utc
+
+    lines = (tmp_path / "broker/mosquitto.conf").read_text().splitlines()
+    options = [line.split()[0] for line in lines if line.strip()]
+    assert options.count("listener") == 1 and "protocol" not in options
+    assert "persistence false" in lines
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")

@@ -170,6 +170,18 @@ def test_sizes_and_rates_are_limited_before_any_signature_is_checked(fleet):
     assert fleet.gateway.open(direct(fleet.one, fleet.gateway, ANSWER), 1)
 
 
+def test_a_gateways_packet_may_have_12_mib_and_a_roster_8(fleet):
+    from_gateway, roster = direct(fleet.north, fleet.gateway, ANSWER), fleet.north.offer_roster()
+    for topic, most in ((from_gateway.topic, 12 << 20), (roster.topic, 8 << 20)):
+        assert reason(fleet.gateway, Packet(topic, bytes(most))) == "forged"
+        assert reason(fleet.gateway, Packet(topic, bytes(most + 1))) == "oversized"
+
+
+def test_only_ten_rosters_a_second_from_one_sender_are_checked(fleet):
+    false = fleet.one.offer_roster()._replace(payload=b"false")
+    assert [reason(fleet.gateway, false) for _ in range(11)] == ["forged"] * 10 + ["too-frequent"]
+
+
 def test_a_device_with_endless_sessions_resets_the_gateway_only_rarely(fleet, monkeypatch):
     monkeypatch.setattr(replay, "MAX_SESSIONS_A_SENDER", 3)
     resets = 0

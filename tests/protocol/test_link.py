@@ -2,6 +2,8 @@
 
 import gc
 import signal
+import socket
+import threading
 import time
 
 import paho.mqtt.client as mqtt
@@ -15,7 +17,7 @@ from covey_protocol.membership import Membership
 from covey_protocol.packets import Packet
 from covey_protocol.topics import Reach
 from tests.hosts import Services, free_port, wait_until
-from tests.protocol.test_brokers import make_fleet
+from tests.protocol.brokers import make_fleet
 
 
 class Line:
@@ -51,7 +53,7 @@ def test_a_redial_leaves_no_descriptor_for_the_garbage_collector(line, request):
     before = psutil.Process().num_fds()
     line.link.redial()
     line.connects()
-    wait_until(lambda: psutil.Process().num_fds() <= before, 5)
+    wait_until(lambda: psutil.Process().num_fds() <= before)
 
 
 def test_a_broker_that_keeps_sending_need_not_answer_a_ping_in_time(line, monkeypatch):
@@ -61,6 +63,29 @@ def test_a_broker_that_keeps_sending_need_not_answer_a_ping_in_time(line, monkey
     for ahead in (20, 40, 60):
         monkeypatch.setattr(mqtt, "time_func", lambda ahead=ahead: time.monotonic() + ahead)
         line.echoes()
+
+
+def test_the_link_is_kept_alive_while_its_owner_is_busy(line, monkeypatch):
+    answered = threading.Event()
+    monkeypatch.setattr(mqtt.Client, "_handle_pingresp", lambda _: answered.set() or 0)
+    monkeypatch.setattr(mqtt, "time_func", lambda: time.monotonic() + link.KEEPALIVE_SECONDS)
+    assert answered.wait(30)
+    line.echoes()
+
+
+def test_a_dead_broker_is_tried_every_few_seconds_and_logged_once(tmp_path, monkeypatch, caplog):
+    """A line for each try would wear a board's card out."""
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        make_fleet(tmp_path, deaf.getsockname()[1])
+        membership, longest_pauses = Membership.load(tmp_path / "one", "device"), []
+        monkeypatch.setattr(
+            link.random, "uniform", lambda _, most: longest_pauses.append(most) or 0
+        )
+        with Link(membership, Endpoint(membership.identity, membership.roster)):
+            wait_until(lambda: len(longest_pauses) > 10)
+    assert max(longest_pauses) == 2.5
+    assert caplog.text.count("no link to the broker") == 1
 
 
 def test_nothing_more_is_queued_on_a_jammed_link_until_it_has_drained(line, monkeypatch):

@@ -18,6 +18,7 @@ from covey_models.tasks.loading import task_to_toml
 from covey_protocol.membership import locked
 from covey_protocol.workstation.authority import Authority
 from tests.cart import shop
+from tests.flash.stand_ins import write_tree
 from tests.hosts import Services, free_port, wait_until
 from tests.samples import TASK, covey, records
 
@@ -161,9 +162,7 @@ CPU_V1 = {"cpu/s/u/cpu.cfs_quota_us": "50000"}
 )
 def test_limits_are_read_from_the_kernel(tmp_path, groups, files, expected):
     files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
-    for name, text in {**files, "proc/7/cgroup": groups}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
+    write_tree(tmp_path, {**files, "proc/7/cgroup": groups})
     finding = check_limits(Unit("covey-device", "active", 7, ""), tmp_path)
     assert expected in finding.detail
     assert (finding.state == "ok") == expected.endswith("MiB")

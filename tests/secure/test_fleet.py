@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from covey.proposal import propose
 from covey_gateway.region import cohort, subgroups
 from covey_models.errors import CoveyError
 from covey_models.learning.bounded import MARGIN
@@ -20,7 +19,7 @@ from covey_protocol.secure.member import CohortMember
 from covey_protocol.secure.terms import Pledge, Terms
 from tests import samples
 from tests.cart import shop
-from tests.fleet.memory import Fleet
+from tests.fleet.memory import Fleet, propose_run
 
 PLAN = replace(samples.plan(5), secure_sum=True)
 REQUESTS = ("Invite", "Mask", "Confirm", "Reveal")
@@ -141,6 +140,18 @@ def test_below_the_threshold_the_cohort_waits_and_then_gives_up(sums):
     assert (sums[1], releases(fleet, "d7")) == (5, 3)
 
 
+def test_members_in_reach_that_never_reply_stall_a_paid_cohort_for_five_minutes():
+    fleet = opted_in(3)
+    fleet.start(PLAN, 3, deadline=10)
+    run_to(fleet, "Confirm")
+    fleet.bus.passes = lambda packet, recipient: kind(packet) != "Confirmed"
+    fleet.run_for(305)
+    assert releases(fleet, "d0") == 1
+    fleet.run_until(lambda: releases(fleet, "d0") == 2, seconds=30)
+    fleet.bus.passes = lambda packet, recipient: True
+    assert fleet.finish().state == "finished"
+
+
 @pytest.mark.parametrize("step", REPLIES)
 def test_a_long_loss_of_the_broker_costs_nothing(step):
     fleet = opted_in(4)
@@ -251,18 +262,17 @@ def test_one_member_with_false_shares_does_not_spoil_the_sum(sums, monkeypatch):
     monkeypatch.setattr(CohortMember, "reveal", falsely)
     fleet = opted_in()
     fleet.start(PLAN, 8)
-    assert len(fleet.finish().history) == len(sums)
+    assert len(fleet.finish().history) == len(sums) == PLAN.rounds + 1
 
 
 def test_a_secure_run_needs_a_device_that_has_opted_in():
-    choices = {"epsilon": None, "rounds": 3, "algorithm": "gradient", "min_devices": None}
-    choices |= {"validation": None, "sample": None, "secure_sum": True}
+    choices = {"rounds": 3, "secure_sum": True}
     with pytest.raises(CoveyError, match="no device has opted in"):
-        propose(samples.TASK, Fleet().operator.status(), mechanism="gaussian", **choices)
+        propose_run(Fleet().operator.status(), **choices)
     status = opted_in(4).operator.status()
     with pytest.raises(CoveyError, match="needs Gaussian noise"):
-        propose(samples.TASK, status, mechanism="laplace", **choices)
-    proposal = propose(samples.TASK, status, mechanism="gaussian", **choices)
+        propose_run(status, mechanism="laplace", **choices)
+    proposal = propose_run(status, **choices)
     assert proposal.order.plan.secure_sum
     assert any("4 have opted in" in line for line in proposal.explanation)
 

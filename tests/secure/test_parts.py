@@ -9,8 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from covey_device.settings import load_settings
-from covey_models.errors import CoveyError
 from covey_models.privacy.accountant import UNITS
 from covey_models.privacy.mechanisms import MIN_COST, Mechanism
 from covey_models.privacy.shared_noise import perturb_share, share_scale
@@ -19,7 +17,7 @@ from covey_protocol.secure import shamir
 from covey_protocol.secure.terms import MAX_COHORT, Terms, common_terms
 from tests.samples import stream
 
-quick = settings(max_examples=40, derandomize=True, deadline=None)
+quick = settings(max_examples=40)
 any_terms = st.builds(Terms, st.floats(0.667, 1), st.integers(0, 6))
 
 
@@ -111,12 +109,3 @@ def test_common_terms_satisfy_every_member(terms):
 def test_the_default_threshold_lets_a_quarter_drop():
     assert all(Terms().least_threshold(n) <= n - n // 4 for n in range(3, MAX_COHORT + 1))
     assert Terms().least_threshold(15) == 11
-
-
-@pytest.mark.parametrize(
-    "line", ["threshold = 0.66", "threshold = 11", "threshold = nan", "colluders = -1", "t = 0.8"]
-)
-def test_unsafe_terms_are_refused_by_name(tmp_path, line):
-    (tmp_path / "device.toml").write_text(f"format = 1\n[privacy]\n[secure_sum]\n{line}\n")
-    with pytest.raises(CoveyError, match="secure_sum"):
-        load_settings(tmp_path)

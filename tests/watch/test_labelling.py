@@ -60,6 +60,12 @@ def test_a_doubtful_time_is_refused(text):
         parse_moment(text, MOMENT)
 
 
+@pytest.mark.parametrize("text", ["1969-12-31 23:59 UTC", "3000-01-01 00:00 UTC"])
+def test_a_time_before_1970_or_from_3000_on_is_refused(text):
+    with pytest.raises(CoveyError, match="between the years 1970 and 3000"):
+        parse_moment(text, MOMENT)
+
+
 def test_each_way_to_give_a_span():
     assert [parse_duration(text) for text in ("90s", "1.5 hours", "1d2h")] == [90, 5400, 93_600]
     for given, offsets in (

@@ -1,8 +1,6 @@
 """docs/alerts.md, command by command, on real Mosquitto and real traffic between test hosts."""
 
-import contextlib
 import csv
-import sqlite3
 from datetime import datetime, timezone
 
 import numpy as np
@@ -13,15 +11,14 @@ from covey_device.sources.flight.settings import FlightSettings
 from covey_models.privacy.accountant import Budget
 from covey_models.tasks.loading import load_task
 from tests.flight.vehicle import Vehicle, tlog
-from tests.hosts import wait_until
+from tests.hosts import execute, wait_until
 from tests.samples import covey, stream
 from tests.watch.airfield import Airfield
 from tests.watch.eve import event
 
 
 def waiting(folder):
-    with contextlib.closing(sqlite3.connect(folder / "alerts.db", timeout=30)) as database:
-        return database.execute("SELECT count(*) FROM waiting").fetchone()[0]
+    return execute(folder / "alerts.db", "SELECT count(*) FROM waiting")[0]
 
 
 def test_a_scan_becomes_an_alert_at_once_or_when_the_link_returns(disk):

@@ -1,57 +1,30 @@
 """The store of sensed records: labels, segments, retention and purging."""
 
-import itertools
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from covey_device.release import Participation, RefusedError
+from covey_device.release import RefusedError
 from covey_device.settings import RecordSettings
 from covey_device.sources.source import pack_address
 from covey_device.storage import labels, sensed
-from covey_device.storage.sensed import Slice
 from covey_device.storage.store import Store
 from covey_models.errors import CoveyError
-from covey_models.learning.queries import Covariance
-from covey_models.privacy.accountant import Budget, Spend
+from covey_models.privacy.accountant import Budget
 from covey_models.tasks.schema import Number
 from covey_protocol.errands import Flow, Labelling, Mark
-from covey_protocol.messages import Ask, Refusal
-from tests.samples import plan, stream
+from covey_protocol.messages import Refusal
+from tests.samples import stream
 from tests.watch.sensing import DRONE, ODD, PROBE, STRANGER, scan, seen
-
-COUNTING = Spend(10**8, None)
-HOUR = 3600
-_issued = itertools.count()
-
-
-def add(store, start, records=None, *, seconds=60, offset=0.0, boot="one", keep=None):
-    held = seen(10, start + 1) if records is None else records
-    facts = (PROBE, start, start + seconds, len(held), COUNTING, held.values, held.times, held.ends)
-    store.sensed.add([Slice(*facts)], boot, offset, keep or RecordSettings())
-
-
-def label(store, name, start=-1e9, end=1e10, source="", **which):
-    store.sensed.label(Labelling(next(_issued), source, [Mark(name, start, end, **which)]))
+from tests.watch.stored import COUNTING, HOUR, add, label, spends, train
 
 
 def learnable(store, task=PROBE):
     """How many records of each class."""
     examples = store.load_shuffled(task, [*store.holding(task)], stream())
     return np.bincount(examples.labels, minlength=len(task.classes)).tolist()
-
-
-def train(store, run, share=0.9):
-    whole = plan(2, share, task=ODD, algorithm="covariance")
-    participation = Participation(store, Budget(), run * 16, whole, stream())
-    participation.release(Ask(run * 16, 1, whole.cost(1), Covariance(), b""))
-
-
-def spends(store):
-    return [segment.spent.rho for segment in store.ledger.read().segments]
 
 
 @pytest.fixture
