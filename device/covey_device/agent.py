@@ -318,5 +318,6 @@ class Agent:
             except OSError as error:
                 _log.error("cannot store model %d of task %s: %s", model.version, name, error)
                 return False
-            _log.info("now using model %d of task %s", model.version, name)
+            in_use = "no trained model" if model.withdrawn else f"model {model.version}"
+            _log.info("now using %s of task %s", in_use, name)
         return True

@@ -85,7 +85,7 @@ class Gateway:
 
     def roster_changed(self, now: float) -> list[Packet]:
         roster = self.endpoint.roster
-        _log.info("roster %d lists %d devices", roster.version, len(roster.devices))
+        _log.info("now on roster %d; devices: %d", roster.version, len(roster.devices))
         # The roster goes first: the other gateways need it to accept the key that follows.
         self._share_roster()
         self._follow_roster(now)

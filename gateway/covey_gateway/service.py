@@ -1,5 +1,6 @@
 """The gateway wired to its folder and to the broker."""
 
+import contextlib
 import threading
 from pathlib import Path
 
@@ -14,5 +15,5 @@ from covey_protocol.serving import serve
 def run_gateway(folder: Path, stop: threading.Event) -> None:
     membership = Membership.load(folder, "gateway")
     endpoint = Endpoint(membership.identity, membership.roster)
-    with locked(folder):
-        serve(Gateway(endpoint, Store(folder), RandomStream()), membership, stop)
+    with locked(folder), contextlib.closing(Store(folder)) as store:
+        serve(Gateway(endpoint, store, RandomStream()), membership, stop)

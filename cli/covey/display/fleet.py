@@ -32,7 +32,8 @@ def _outlook(run: RunReport) -> Iterator[str]:
         yield f"No records of {', '.join(run.resting)} show, so that is kept as it was learned."
     if forecast := run.forecast:
         line = f"Forecast: {forecast.rounds} more round{'s' * (forecast.rounds != 1)}"
-        line += "" if forecast.seconds is None else f", in about {spoken(forecast.seconds)}"
+        if forecast.seconds is not None:
+            line += f", in about {spoken(max(1, forecast.seconds))}"
         if forecast.affordable_rounds is not None:
             line += f"; a typical device can still pay for {forecast.affordable_rounds:,}"
         yield line + "."
@@ -40,9 +41,8 @@ def _outlook(run: RunReport) -> Iterator[str]:
 
 def _next_run(schedule: ScheduleReport) -> str:
     waits = [f"in {spoken(schedule.seconds_left)}"] * (schedule.seconds_left > 0)
-    waits += [f"once {schedule.devices_lacking} more have fresh records"] * bool(
-        schedule.devices_lacking
-    )
+    if lacking := schedule.devices_lacking:
+        waits.append(f"once {lacking} more {'has' if lacking == 1 else 'have'} fresh records")
     return (
         f"Task {schedule.task} runs every {spoken(schedule.every)} ({schedule.runs} so far). "
         f"Next: {', '.join(waits) or 'once this run has ended'}."

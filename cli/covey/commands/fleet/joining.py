@@ -150,7 +150,7 @@ def renew(fleet: Path, names: tuple[str, ...]) -> None:
         role, copy = members[name].role, hand_over(authority, name)
         copy = f"If it cannot connect: {copy}" if copy and role in _FETCHING_ROLES else copy
         click.echo(
-            f"Renewed the {role} {name}. {copy}{'Then restart it.' * (role == 'broker')}".strip()
+            f"Renewed the {role} {name}. {copy}{'Restart it to apply that.' * (role == 'broker')}".strip()
         )
     # Earlier renewals go out again too, since a broker forgets them when it restarts.
     renewed = [

@@ -22,9 +22,8 @@ _HELD = {
 
 def _cut_off(authority: "Authority", member: "Member") -> None:
     for broker in authority.roster.staff_of("broker"):
-        click.echo(
-            f"The broker {broker} has a new CRL. {hand_over(authority, broker)}Then restart it."
-        )
+        copy = hand_over(authority, broker)
+        click.echo(f"The broker {broker} has a new CRL. {copy}Restart it to apply that.")
     spread(authority.folder)
     click.echo(
         f"If the board is lost, its finder also has {_HELD[member.role]}; and any Wi-Fi password, "
