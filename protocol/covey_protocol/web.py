@@ -5,6 +5,7 @@ must be an address or a name of ours, and a request that another site began gets
 empty page.
 """
 
+import asyncio
 import ipaddress
 import logging
 import re
@@ -14,20 +15,23 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TypeVar
 
+import h11
 import msgspec
 import uvicorn
 from starlette.applications import Starlette
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from covey_models.errors import CoveyError, shorten
 
 MAX_BODY_BYTES = 8192
 MAX_CONNECTIONS = 200
+REQUEST_SECONDS = 15.0
 
 _HEADERS = {
     "content-security-policy": (
@@ -108,7 +112,7 @@ def _bad_request(_request: Request, error: Exception) -> Response:
 
 def application(routes: Sequence[BaseRoute]) -> Starlette:
     """A caller's mistake is answered with 400 and its cause."""
-    mistakes = (msgspec.DecodeError, UnicodeError, RecursionError, CoveyError)
+    mistakes = (msgspec.DecodeError, UnicodeError, RecursionError, CoveyError, ClientDisconnect)
     return Starlette(routes=routes, exception_handlers=dict.fromkeys(mistakes, _bad_request))
 
 
@@ -141,12 +145,31 @@ def tls_context(certificate: Path, key: Path) -> ssl.SSLContext:
     return context
 
 
+class _Impatient(H11Protocol):
+    """Drops a connection that stalls before its request is whole, which uvicorn never does."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._check(None)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._next_check.cancel()
+        super().connection_lost(exc)
+
+    def _check(self, before: object) -> None:
+        now = self.cycle, self.conn.their_state
+        if now == before and self.conn.their_state in (h11.IDLE, h11.SEND_BODY):
+            self.transport.abort()
+        else:
+            self._next_check = self.loop.call_later(REQUEST_SECONDS, self._check, now)
+
+
 def web_server(app: ASGIApp, context: ssl.SSLContext | None) -> uvicorn.Server:
     """It logs no request, and so no visitor's address."""
     logging.getLogger("uvicorn.error").setLevel(logging.ERROR)
     configuration = uvicorn.Config(
         app,
-        http="h11",
+        http=_Impatient,
         ws="none",
         lifespan="off",
         log_config=None,

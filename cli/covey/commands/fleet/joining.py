@@ -149,9 +149,8 @@ def renew(fleet: Path, names: tuple[str, ...]) -> None:
     for name in due:
         role, copy = members[name].role, hand_over(authority, name)
         copy = f"If it cannot connect: {copy}" if copy and role in _FETCHING_ROLES else copy
-        click.echo(
-            f"Renewed the {role} {name}. {copy}{'Restart it to apply that.' * (role == 'broker')}".strip()
-        )
+        restart = "Restart it to apply that." * (role == "broker")
+        click.echo(f"Renewed the {role} {name}. {copy}{restart}".strip())
     # Earlier renewals go out again too, since a broker forgets them when it restarts.
     renewed = [
         m.name for m in members.values() if m.role in _FETCHING_ROLES and len(m.expiries) > 1
