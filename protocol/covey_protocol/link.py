@@ -28,7 +28,7 @@ from covey_protocol.membership import (
     certificate_end,
     tls_context,
 )
-from covey_protocol.packets import Packet
+from covey_protocol.packets import MAX_PACKET_BYTES, Packet
 from covey_protocol.sealing import derive
 from covey_protocol.supervision import Pulse
 
@@ -43,6 +43,8 @@ _CONNECT_SECONDS = 15
 _STALL_SECONDS = 120.0
 # Charged to each waiting packet, so that a flood of empty ones is bounded too.
 _PACKET_OVERHEAD = 1024
+# More than the largest packet with the longest topic.
+_MOST_READ_BYTES = MAX_PACKET_BYTES + (1 << 17)
 
 _log = logging.getLogger(__name__)
 
@@ -65,6 +67,11 @@ class _Client(mqtt.Client):
         if not self.want_write():
             self.drained_at = self.pulse.last
         return super().loop_misc()
+
+    def _packet_read(self) -> MQTTErrorCode:
+        """paho keeps all 256 MiB that MQTT allows. What is left is still dropped as oversized."""
+        del self._in_packet["packet"][_MOST_READ_BYTES:]
+        return super()._packet_read()
 
 
 class Link:
