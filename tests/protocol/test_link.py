@@ -75,6 +75,8 @@ def test_the_link_is_kept_alive_while_its_owner_is_busy(line, monkeypatch):
 
 def test_a_dead_broker_is_tried_every_few_seconds_and_logged_once(tmp_path, monkeypatch, caplog):
     """A line for each try would wear a board's card out."""
+    # Any console that was opened in this process has silenced it.
+    caplog.set_level("WARNING", link.__name__)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         make_fleet(tmp_path, deaf.getsockname()[1])
