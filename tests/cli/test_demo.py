@@ -12,17 +12,22 @@ from pathlib import Path
 import psutil
 import pytest
 
+from covey.provisioning.playbooks import FOLDER as PLAYBOOKS
 from tests.dashboard.viewing import state_of
-from tests.hosts import wait_until
+from tests.hosts import has_ended, wait_until
 from tests.samples import covey
 
 
-def test_the_demo_runs_from_the_wheel_alone(disk):
+def test_the_wheel_has_the_playbooks_and_the_demo_runs_from_it_alone(disk):
     root = Path(__file__).parents[2]
     build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", disk, root]
     subprocess.run(build, check=True, capture_output=True)
     with zipfile.ZipFile(next(disk.glob("*.whl"))) as wheel:
         wheel.extractall(disk / "site")
+        names = wheel.namelist()
+    assert len(names) == len(set(names))
+    wanted = [path for path in PLAYBOOKS.rglob("*.yml") if ".ansible" not in path.parts]
+    assert {f"covey_deploy/ansible/{path.relative_to(PLAYBOOKS)}" for path in wanted} <= set(names)
     assert (disk / "site/covey_models/tasks/builtin/edge-iiot.toml").exists()
     assert (disk / "site/covey_gateway/dashboard/static/views/overview.js").exists()
     environment = {**os.environ, "PYTHONPATH": str(disk / "site")}
@@ -65,12 +70,5 @@ def test_however_it_ends_nothing_is_left_running(ending, disk, flows, flows_task
         demo.send_signal(ending)
         assert "Traceback" not in demo.stderr.read()
     assert (len(children), listening) == (5, ["127.0.0.1"] * 2)
-    wait_until(lambda: not any(map(_alive, children)))
+    wait_until(lambda: all(has_ended(child.pid) for child in children))
     assert ending == signal.SIGKILL or not list(disk.iterdir())
-
-
-def _alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False

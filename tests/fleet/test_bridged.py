@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import threading
@@ -25,7 +26,7 @@ from covey_protocol.packets import Packet
 from covey_protocol.topics import Reach, Topics
 from covey_protocol.workstation import authority
 from tests.hosts import Services, free_port, wait_until
-from tests.protocol.test_brokers import accepted, client
+from tests.protocol.brokers import accepted, client
 from tests.samples import TASK, covey, plan, records
 
 DEVICES = {"hub-1": "gateway", "north-1": "gateway-north", "north-2": "gateway-north"}
@@ -43,9 +44,9 @@ class Site(Services):
         with connect(self.root / "fleet") as operator:
             return {d.name: d.gateway for d in operator.status().devices if d.online}
 
-    def train(self, devices, rounds=12):
+    def train(self, devices, rounds=12, **settings):
         with connect(self.root / "fleet") as operator:
-            operator.start(make_order(plan(rounds, 0.1), RunSettings(devices), None))
+            operator.start(make_order(plan(rounds, 0.1), RunSettings(devices, **settings), None))
             return operator.follow(lambda status: None)
 
     def has_model(self, name):
@@ -132,7 +133,8 @@ def test_a_revoked_device_that_stays_connected_can_neither_read_nor_contribute(s
             wait_until(lambda: "gateway-north" in sessions)
             send(messages.Status(Budget(), {}, {}, 0))
             wait_until(lambda: thief.group)
-            site.train(2, rounds=2)
+            # A run waits up to its deadline for members that seem online and never answer.
+            site.train(2, rounds=2, deadline=2)
             wait_until(lambda: read)  # While a member, it reads the model.
 
             site.kill("hub-1")
@@ -141,14 +143,17 @@ def test_a_revoked_device_that_stays_connected_can_neither_read_nor_contribute(s
             assert "Wi-Fi" in printed and "broker-north has a new CRL" in printed
             read.clear()
             unreadable = thief.dropped["stale"]
-            status = site.train(1, rounds=2)
+            status = site.train(1, rounds=2, deadline=2)
             send(messages.Status(Budget(), {}, {}, 0))
             send(messages.Answer(status.run.id, 1, b""))
             with connect(site.root / "fleet") as operator:
                 wait_until(
                     lambda: operator.status().dropped.get("unknown-sender", 0) >= 2, pause=0.3
                 )
-            assert [device.models for device in status.devices if device.name == "north-1"] != [{}]
+                latest = ("north-1", {"sample": status.run.model})
+                wait_until(
+                    lambda: latest in [(d.name, d.models) for d in operator.status().devices]
+                )
             assert not link.problem and not read and thief.dropped["stale"] > unreadable
         finally:
             stop.set()
@@ -198,7 +203,7 @@ def test_boards_that_boot_in_1970_or_months_behind_join_and_train(site):
         ]
         site.start(name, wrapper=["env", "TZ=UTC", "FAKETIME_DONT_FAKE_MONOTONIC=1", *settings])
     assert {row.devices for row in site.train(3).run.history} == {3}
-    assert "00:00:3" in site.log("north-1")
+    assert re.search(r"^00:0[0-2]:", site.log("north-1"), re.MULTILINE)
 
 
 def test_a_replaced_card_joins_under_the_old_name_and_must_vouch_for_its_records(

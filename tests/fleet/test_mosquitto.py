@@ -1,9 +1,7 @@
 """Separately started services on real Mosquitto, killed at every step of a round."""
 
 import json
-import os
 import random
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -29,17 +27,7 @@ def services(disk):
 
 
 def start_watched(services, name, die_at=""):
-    role = "gateway" if name == "gateway" else "device"
-    command = [
-        sys.executable,
-        "-m",
-        "tests.fleet.watched",
-        role,
-        "run",
-        "--dir",
-        services.root / name,
-    ]
-    return services.spawn(name, command, env={**os.environ, "DIE_AT": die_at})
+    return services.start(name, "tests.fleet.watched", wrapper=["env", f"DIE_AT={die_at}"])
 
 
 def check_ledgers(services, whole_run):

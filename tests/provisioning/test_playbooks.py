@@ -4,8 +4,6 @@ import os
 import runpy
 import subprocess
 import sys
-import zipfile
-from pathlib import Path
 
 import pytest
 import yaml
@@ -18,8 +16,6 @@ from covey_protocol.membership import create_member
 from tests.flash import stand_ins
 from tests.provisioning.workstation import Played, own_wheel_in
 from tests.samples import TASK, covey
-
-PROJECT = Path(__file__).parents[2]
 
 
 def play(folder, *arguments, **variables):
@@ -167,20 +163,3 @@ def test_the_same_code_is_the_same_release(tmp_path):
         }.items()
     ]
     assert names[0] == names[1] != names[2]
-
-
-def test_the_wheel_ships_the_playbooks(tmp_path):
-    build = [
-        sys.executable,
-        "-m",
-        "hatchling",
-        "build",
-        "--target=wheel",
-        f"--directory={tmp_path}",
-    ]
-    subprocess.run(build, check=True, cwd=PROJECT, capture_output=True)
-    with zipfile.ZipFile(*tmp_path.glob("*.whl")) as wheel:
-        names = wheel.namelist()
-    wanted = [path for path in FOLDER.rglob("*.yml") if ".ansible" not in path.parts]
-    assert {f"covey_deploy/ansible/{path.relative_to(FOLDER)}" for path in wanted} <= set(names)
-    assert len(names) == len(set(names))
