@@ -34,7 +34,9 @@ def seeded(monkeypatch):
 
 
 def audited(noise="gaussian", trials=200):
-    return audit_canary(GRADIENTS[noise], epsilon=1, trials=trials, confidence=0.99)
+    result = audit_canary(GRADIENTS[noise], epsilon=1, trials=trials, confidence=0.99)
+    print(result)  # For docs/benchmarks.md.
+    return result
 
 
 def with_a_quarter_of_the_noise(monkeypatch):

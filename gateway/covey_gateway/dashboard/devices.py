@@ -16,6 +16,7 @@ from covey_gateway.dashboard.sighting import IN_REACH, STATUS_SECONDS, Sighting,
 from covey_models.privacy.accountant import Budget, Spend
 from covey_protocol.identity import Member
 from covey_protocol.messages import Presence, Pulse, Refusal, Standing, Vitals
+from covey_protocol.messages.peers import PEER_FAULT
 
 Feed = Literal["connecting", "live", "no-root", "no-broker", "revoked"]
 LINKED: tuple[Feed, ...] = ("live", "no-root")
@@ -29,7 +30,7 @@ _PEER_WARNINGS = {
     Refusal.HOT.explanation: "hot",
     Refusal.MEMORY.explanation: "memory",
     Refusal.BATTERY.explanation: "battery",
-    "cannot go on; its log says why": "fault",
+    PEER_FAULT: "fault",
 } | {refusal.explanation: "fault" for refusal in _FAULTS}
 
 
