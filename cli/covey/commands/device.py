@@ -1,4 +1,5 @@
 from pathlib import Path
+from threading import Event
 
 import click
 
@@ -18,6 +19,13 @@ def device() -> None:
     """
 
 
+def _run_agent(folder: Path, stop: Event) -> None:
+    """Imports once garbage is being collected again, which keeps the agent's peak down."""
+    from covey_device.service import run_device
+
+    run_device(folder, stop)
+
+
 @device.command()
 @_folder
 def run(folder: Path) -> None:
@@ -27,9 +35,7 @@ def run(folder: Path) -> None:
     Example:
       covey device run --dir /var/lib/covey
     """
-    from covey_device.service import run_device
-
-    run_until_stopped(run_device, folder)
+    run_until_stopped(_run_agent, folder)
 
 
 @device.command("import")
