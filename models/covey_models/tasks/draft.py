@@ -188,7 +188,7 @@ def _rounded(value: float, resolution: float) -> float:
 def _skew(values: Doubles) -> float:
     if not (spread := values.std()):
         return 0.0
-    # NumPy's cube of a negative number takes twenty times as long as these products.
+    # NumPy's power function takes about ten times as long as these products.
     standard = (values - values.mean()) / spread
     return abs(float((standard * standard * standard).mean()))
 
